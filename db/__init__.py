@@ -1,0 +1,1 @@
+"""Tables, the work ledger and its queries."""

@@ -1,0 +1,1 @@
+"""The command line, file readers, the local stack and the report."""

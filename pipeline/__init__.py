@@ -1,0 +1,1 @@
+"""Texts in, results out. Nothing here knows about queues or SQL."""

@@ -1,0 +1,1 @@
+"""Data sets, losses, trainers and evaluation."""
