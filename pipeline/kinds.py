@@ -36,7 +36,7 @@ class Kind(BaseModel):
     model: str = "starter:review"
     rerater: str | None = None
     llm: bool = True
-    gate_recall: float | None = Field(None, gt=0, le=1)
+    gate: float | None = Field(None, gt=0, lt=1)
     fusion: Fusion | None = None
     profiler: str = "starter:profile"
 
@@ -46,8 +46,8 @@ class Kind(BaseModel):
             raise ValueError("aspects: a name appears twice")
         if self.fusion and self.rerater:
             raise ValueError("rerater: a fusion has no re-rating step; remove one of the two")
-        if self.gate_recall and not self.minority:
-            raise ValueError("gate_recall: a gate needs minority classes to look for")
+        if self.gate and not self.minority:
+            raise ValueError("gate: a gate needs minority classes to look for")
         return self
 
     @property

@@ -47,7 +47,7 @@ def read_manifest(folder: Path, form: type[_M]) -> _M:
 def content_hash(folder: Path) -> str:
     """Twelve hex digits that change with any file that affects results, and not with the model card."""
     digest = hashlib.sha256()
-    for path in sorted({path for pattern in _CONTENT for path in folder.glob(pattern)}):
+    for path in sorted({path for pattern in _CONTENT for path in folder.rglob(pattern)}):
         with path.open("rb") as file:
             digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:12]
