@@ -1,0 +1,1 @@
+"""Trains a profile model from corpora that need no annotation (docs/profiling.md)."""
