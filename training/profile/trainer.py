@@ -53,7 +53,7 @@ def train_profile(
         folder = Path(scratch)
         phases, settings = [], []
         for number, groups in enumerate(plan, 1):
-            say(f"Phase {number} of {len(plan)}, with {len(data.train):,} training texts in all")
+            say(f"Phase {number} of {len(plan)}: " + " / ".join(", ".join(group) for group in groups))
             path = folder / _PHASE_FILE.format(number)
             settings.append(search(data, groups, recipe.seed, path, say))
             phases.append(Phase(file=path.name, sha256=checksum(path), groups=groups))
