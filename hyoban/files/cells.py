@@ -17,7 +17,7 @@ MISSING = frozenset(
 _FLAGS = {"true": True, "1": True, "yes": True, "はい": True, "false": False, "0": False, "no": False, "いいえ": False}
 _KEPT_AS_TEXT = re.compile(r'="([^"]*)"')
 _ROUNDED = re.compile(r"\d\.\d+E\+\d\d", re.IGNORECASE)
-_STAR = re.compile(r"[★☆星]?\s*\+?(\d+(?:[.,]\d\d?)?|\d\.\d+)\s*(?:点|つ星|つ|stars?|/\s*5(?:\.0)?)?")
+_STAR = re.compile(r"[★☆星]?\s*\+?(\d+(?:[.,]\d\d?)?|\d*\.\d+)(e[+-]\d\d?)?\s*(?:点|つ星|つ|stars?|/\s*5(?:\.0)?)?")
 _DRAWN_STARS = re.compile("(★{1,5})☆{0,4}")
 
 
@@ -64,7 +64,7 @@ def _star(value: str, levels: tuple[str, ...]) -> float | None:
         return None
     if drawn := _DRAWN_STARS.fullmatch(value):
         return len(drawn[1])
-    if (match := _STAR.fullmatch(value)) and 1 <= (number := float(match[1].replace(",", "."))) <= 5:
+    if (match := _STAR.fullmatch(value)) and 1 <= (number := float(match[1].replace(",", ".") + (match[2] or ""))) <= 5:
         return number
     raise ValueError("must be a rating from 1 to 5, or blank; rename the column if it holds something else")
 

@@ -15,6 +15,7 @@ from pipeline.errors import HyobanError
 from pipeline.messages import MAX_BYTES, Rejected
 
 _SENTENCE = re.compile(r"[。、！!.]|.{30}")
+_DIGITS = re.compile(r"\d+")
 _OPEN_QUOTE = 'has a quote (") that is not closed; inside a quoted cell, write it twice'
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_BYTES))
@@ -108,7 +109,7 @@ def _settle(cells: list[str] | None, lines: _Lines, dialect: Dialect) -> list[st
     """A row's cells, given what the csv module made of its lines."""
     number, first = lines.row[0]
     doubtful = number <= lines.doubtful_until
-    if cells is None or (len(lines.row) > 1 and _swallows_rows(cells, lines, dialect)):
+    if cells is None or (len(lines.row) > 1 and _swallows_rows(lines, dialect)):
         lines.take_back()
         if len(first) > MAX_BYTES:
             raise Rejected(TOO_BIG)
@@ -122,8 +123,14 @@ def _settle(cells: list[str] | None, lines: _Lines, dialect: Dialect) -> list[st
     return cells
 
 
-def _swallows_rows(cells: list[str], lines: _Lines, dialect: Dialect) -> bool:
+def _swallows_rows(lines: _Lines, dialect: Dialect) -> bool:
     """Whether two stray quotes have paired up across lines that are each a whole row."""
-    if dialect.width == 1 or (dialect == (",", 2) and len(cells) == 2 and len(lines.row) == 2):
-        return False  # too like a cell with a line break and a comma
-    return all(line.count(dialect.delimiter) == dialect.width - 1 for _, line in lines.row if line != "\n")
+    rows = [line.rstrip("\n").split(dialect.delimiter) for _, line in lines.row if line != "\n"]
+    if dialect.width == 1 or any(len(cells) != dialect.width for cells in rows):
+        return False
+    if dialect.delimiter == "\t":
+        return True
+    # A text's lines can have that many commas by chance, so rows must also share a column of ids, dates or stars.
+    # Two lines of two cells are too little to go by: the second may begin with 1,000円.
+    shapes = ({_DIGITS.sub("0", cell) for cell in column} for column in zip(*rows, strict=True))
+    return len(rows) * dialect.width > 4 and any(len(shape) == 1 and "0" in shape.pop() for shape in shapes)

@@ -5,7 +5,6 @@ import gzip
 import lzma
 import re
 import shutil
-import sqlite3
 import tarfile
 import tempfile
 import zlib
@@ -36,7 +35,7 @@ _JSON = {".json", ".jsonl", ".ndjson"}
 _DATA = _TABLES | _JSON | {".xlsx", ".parquet"}
 _JSON_LINES = re.compile(r'\s*\{[ \t]*["}]')
 _JSON_VALUES = re.compile(r'\s*(\[\s*(\{\s*["}]|\]\s*$)|\{\s*\n)')
-_UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, tarfile.TarError, sqlite3.Error)
+_UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, tarfile.TarError)
 
 
 def read_folder(folder: Path, vocabulary: Vocabulary) -> Records:
@@ -88,7 +87,8 @@ def _read_text(text: Text, vocabulary: Vocabulary) -> Iterator[Record | BadRow]:
 
 
 def _read_plain(text: Text) -> Iterator[Record | BadRow]:
-    if "\x00" in text.head:
+    nuls = text.head.count("\x00")
+    if nuls * 4 > len(text.head) or (nuls and "\ufffd" in text.head):
         raise HyobanError(f"{text.name}: is not text, xlsx or Parquet; if it is text, pass its --encoding")
     for number, line in text.lines():
         try:

@@ -4,7 +4,9 @@ import hashlib
 import json
 import re
 import sqlite3
+import unicodedata
 
+from pipeline.errors import HyobanError
 from pipeline.messages import Message
 
 # Characters that come back as their look-alikes from a file saved in cp932.
@@ -32,9 +34,12 @@ class ContentIds:
         content = _JSON.encode(
             [message.kind, message.text, message.subject, message.created_at, message.ratings, message.meta]
         )
-        content = _LOOK_ALIKE.sub(lambda match: _LOOK_ALIKES[match[0]], content)
+        content = _LOOK_ALIKE.sub(lambda match: _LOOK_ALIKES[match[0]], unicodedata.normalize("NFC", content))
         digest = hashlib.blake2b(content.encode(), digest_size=10).digest()
-        [(times,)] = self._seen.execute(_COUNT, (digest,))
+        try:
+            [(times,)] = self._seen.execute(_COUNT, (digest,))
+        except sqlite3.OperationalError as error:
+            raise HyobanError(f"rows without ids need temporary space (TMPDIR): {error}") from None
         return f"row-{digest.hex()}" + (f"-{times}" if times > 1 else "")
 
     def close(self) -> None:

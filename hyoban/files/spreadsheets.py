@@ -15,7 +15,7 @@ _WIDTHS = {"text": 80, "id": 16, "subject": 20, _TIME_COLUMN: 20}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
 # What Excel would turn into a number or a date: 007, 1-2, 1E5, twelve digits or more.
-_CONVERTED = re.compile(r"(?=\d)[\d.,:/%eE+\- ]{1,255}")
+_CONVERTED = re.compile(r"(?=.{1,255}$)(\d[\d.,]*([eE][+-]?\d+)?%?|\d{1,4}([-/: ]\d{1,4}){1,5})")
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 

@@ -13,19 +13,20 @@ from pipeline.messages import MAX_BYTES, Rejected
 
 HEAD_BYTES = 64 * 1024  # what the format, the encoding and the header are judged by
 _ENCODINGS = ["utf_8", "cp932", "euc_jp", "utf_16", "utf_32"]
+_SHIFT_JIS = re.compile("^s(hift)?[-_]?jis$", re.IGNORECASE)  # what Windows calls so is cp932, with ① and 髙
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class _Rejoined(io.RawIOBase):
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
+    def __init__(self, head: bytes, rest: Any) -> None:
         self._head, self._rest = io.BytesIO(head), rest
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        # read1, because read drops what it has gathered when a compressed file turns out to be cut short.
-        return self._head.readinto(buffer) or io.BytesIO(self._rest.read1(len(buffer))).readinto(buffer)  # type: ignore[attr-defined]
+        # One read only: a longer one drops what it has gathered when a compressed file turns out to be cut short.
+        return self._head.readinto(buffer) or self._rest.readinto1(buffer)
 
 
 def look_ahead(stream: IO[bytes]) -> tuple[bytes, IO[bytes]]:
@@ -43,16 +44,20 @@ def _whole_characters(head: bytes) -> bytes:
     return head[: next((end for end in range(len(head), 0, -4) if head[end - 1] < 0x30), 0)]
 
 
+def _detect(head: bytes) -> str:
+    # No threshold: emoticons and half-width kana look like noise to the library, but are normal in reviews.
+    fits = charset_normalizer.from_bytes(
+        _whole_characters(head), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    # On a few words the library can rank cp932 above valid UTF-8, as it does for 宿泊施設.
+    return min((fit.encoding for fit in fits), key=lambda name: name != "utf_8", default="utf_8")
+
+
 class Text:
     """A decoded stream, with every line ending as \\n. Bytes that do not decode spoil only their own row."""
 
     def __init__(self, name: str, head: bytes, stream: IO[bytes], encoding: str | None) -> None:
-        if encoding is None:
-            # No threshold: emoticons and half-width kana look like noise to the library, but are normal in reviews.
-            match = charset_normalizer.from_bytes(
-                _whole_characters(head), cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
-            ).best()
-            encoding = match.encoding if match else "utf_8"
+        encoding = _SHIFT_JIS.sub("cp932", encoding) if encoding else _detect(head)
         try:
             self.stream = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
             self.head = io.TextIOWrapper(io.BytesIO(head), encoding, errors="replace").read().lstrip("\ufeff")

@@ -59,6 +59,8 @@ class Columns:
                     meta[name] = read.plain(value)
             except (ValueError, Rejected) as error:
                 return BadRow(where, f"{name[:64]}: {error}")
+        if data.get("id", "") is None:
+            return BadRow(where, "id: is blank")
         if "split" in data:
             meta["split"] = read.plain(data.pop("split"))
         data["ratings"] = ratings | data.get("ratings", {})
