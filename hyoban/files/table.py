@@ -22,6 +22,7 @@ _READERS = {
     "deleted": read.flag,
     "ratings": read.mapping,
     "meta": read.mapping,
+    "split": read.plain,
 }
 
 
@@ -61,8 +62,6 @@ class Columns:
                 return BadRow(where, f"{name[:64]}: {error}")
         if data.get("id", "") is None:
             return BadRow(where, "id: is blank")
-        if "split" in data:
-            meta["split"] = read.plain(data.pop("split"))
         data["ratings"] = ratings | data.get("ratings", {})
         data["meta"] = meta | data.get("meta", {})
         return Record(where, data)

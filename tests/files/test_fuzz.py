@@ -10,7 +10,7 @@ from contextlib import suppress
 import pyarrow
 import pyarrow.parquet
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from hyoban.files import BadRow
@@ -53,6 +53,7 @@ def test_any_text_is_survived(read, name, start, scrap, tail):
 
 @fuzz
 @given(st.dictionaries(st.sampled_from(COLUMNS), values, max_size=3))
+@example({"split": {"\ud83d": None}})
 def test_any_value_in_any_column_is_survived(read, row):
     survives(read, "a.jsonl", json.dumps({"text": "良い"} | row))
 
