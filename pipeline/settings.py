@@ -1,5 +1,6 @@
 """Every HYOBAN_* environment variable. docs/configuration.md describes them."""
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -32,9 +33,12 @@ class Settings(BaseSettings):
     threads: int | None = Field(None, ge=1)
 
     batch_size: int = Field(256, ge=1, le=10_000)
-    lease_seconds: float = Field(15, ge=1)  # renewed while work goes on, so this is only the wait after a kill
+    lease_seconds: float = Field(10, ge=1)  # renewed while work goes on, so this is only the wait after a kill
     max_attempts: int = Field(8, ge=1)
     max_crashes: int = Field(5, ge=3)  # the first two only narrow a batch down to the message at fault
+
+    metrics_address: str | None = Field(None, pattern=r"^.+:\d+$")
+    stall_seconds: float = Field(300, gt=0)
 
     llm_model: str | None = None
     llm_base_url: str = "https://api.openai.com/v1"
@@ -53,6 +57,15 @@ class Settings(BaseSettings):
         default = Path("hyoban.toml")
         return load_kinds(self.config or (default if default.is_file() else None))
 
+    @property
+    def cores(self) -> int:
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.threads or allowed or 1
+
+    @property
+    def seconds_between_llm_calls(self) -> float:
+        return 60 / self.llm_requests_per_minute if self.llm_requests_per_minute else 0
+
     def kind(self, name: str) -> Kind:
         if name not in self.kinds:
             raise HyobanError(f"kind {name} is not one of {', '.join(self.kinds)}; define it in hyoban.toml")
@@ -60,6 +73,11 @@ class Settings(BaseSettings):
 
     def uses_llm(self, kind: Kind) -> bool:
         return kind.llm and self.llm_model is not None
+
+    @property
+    def llm_first_kinds(self) -> list[str]:
+        """Those whose chain begins with the first pass. Behind a gate, the encoder looks first."""
+        return [name for name, kind in self.kinds.items() if self.uses_llm(kind) and not kind.gate]
 
     def url(self, server: Literal["database", "broker"]) -> str:
         url = self.database_url if server == "database" else self.broker_url

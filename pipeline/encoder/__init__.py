@@ -1,0 +1,7 @@
+"""The rating model: a transformer with one head per aspect, beside a linear model of character n-grams."""
+
+import os
+
+# Both are read when their library is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

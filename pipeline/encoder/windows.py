@@ -1,0 +1,71 @@
+"""Texts to token ids, and token ids to windows that fit the network."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+_PIECE_CHARACTERS = 20_000  # MeCab, inside some tokenizers, crashes on far longer input, which NFKC can produce
+
+Tokenize = Callable[[list[str]], list[list[int]]]
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The special tokens of a base's tokenizer."""
+
+    first: list[int]
+    last: list[int]
+    reserved: list[int]
+    unknown: int
+    padding: int
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> Self:
+        bare = tokenizer("a", add_special_tokens=False)["input_ids"]
+        framed = tokenizer("a")["input_ids"]
+        start = next(index for index in range(len(framed)) if framed[index : index + len(bare)] == bare)
+        padding = tokenizer.pad_token_id or 0
+        unknown = padding if tokenizer.unk_token_id is None else tokenizer.unk_token_id
+        return cls(framed[:start], framed[start + len(bare) :], list(tokenizer.all_special_ids), unknown, padding)
+
+
+class Windower:
+    def __init__(self, tokenize: Tokenize, framing: Framing, window: int) -> None:
+        self._tokenize = tokenize
+        self._reserved = frozenset(framing.reserved) - {framing.unknown}
+        self._room = window - len(framing.first) - len(framing.last)
+        self.framing = framing
+
+    @classmethod
+    def of(cls, tokenizer: Any, window: int) -> Self:
+        """For a tokenizer of the transformers library; those are not safe to share between threads."""
+        lock = threading.Lock()
+
+        def tokenize(texts: list[str]) -> list[list[int]]:
+            with lock:
+                encoded = tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
+            return encoded["input_ids"]
+
+        return cls(tokenize, Framing.of(tokenizer), window)
+
+    def tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's ids, uncut. A literal "[SEP]" or "</s>" stays a word, and never acts as the special token."""
+        pieces = [
+            (index, text[start : start + _PIECE_CHARACTERS])
+            for index, text in enumerate(texts)
+            for start in range(0, len(text), _PIECE_CHARACTERS)
+        ]
+        tokens: list[list[int]] = [[] for _ in texts]
+        encoded = self._tokenize([piece for _, piece in pieces]) if pieces else []
+        for (index, _), ids in zip(pieces, encoded, strict=True):
+            if not self._reserved.isdisjoint(ids):
+                ids = [self.framing.unknown if token in self._reserved else token for token in ids]
+            tokens[index] += ids
+        return [ids or [self.framing.unknown] for ids in tokens]
+
+    def split(self, ids: Sequence[int]) -> list[list[int]]:
+        """As few windows as will hold the ids, of equal length."""
+        count = -(-len(ids) // self._room)
+        edges = [len(ids) * index // count for index in range(count + 1)]
+        return [[*self.framing.first, *ids[edges[i] : edges[i + 1]], *self.framing.last] for i in range(count)]
