@@ -1,0 +1,1 @@
+"""The long-running processes: intake, and the Celery workers that drive each stage."""

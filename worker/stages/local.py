@@ -1,0 +1,81 @@
+"""The two stages that run models in the worker's own process."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
+
+from db import results
+from db.connection import Database
+from db.ledger import Item, Move
+from pipeline.chain import Chain, Rating, Unratable
+from pipeline.llm.answers import FirstPass
+from worker.stages.interface import Done, Failed, Outcome
+
+_HARMLESS = "良かったです。"
+# A live message waits for the batches in progress, so on a CPU they are kept to about a tenth of a second.
+_ENCODER_CHARACTERS = {"cpu": 5_000, "cuda": 500_000}
+
+
+class EncoderStage:
+    name = "encoder"
+
+    def __init__(self, chain: Chain, database: Database) -> None:
+        self._chain = chain
+        self.batch_size = chain.settings.batch_size
+        self.batch_characters = _ENCODER_CHARACTERS["cpu"]
+
+    def prepare(self, kind: str) -> str | None:
+        self._chain.check(kind)
+        rules = self._chain.settings.kind(kind)
+        own = [rules.model] if len(self._chain.headless(rules)) < len(rules.aspects) else []
+        description = None
+        for model in filter(None, [*own, rules.rerater]):
+            description = self._chain.rater(model).runtime.description
+            self.batch_characters = _ENCODER_CHARACTERS[description.split()[0]]
+        return description
+
+    def process(self, kind: str, items: Sequence[Item], lease: uuid.UUID) -> list[Outcome]:
+        first_passes = [FirstPass.model_validate(item.first_pass) if item.first_pass else None for item in items]
+        rated = self._chain.rate(self._chain.settings.kind(kind), [item.text for item in items], first_passes)
+        return [_route(ratings) for ratings in rated]
+
+    def check(self, kind: str) -> None:
+        rules = self._chain.settings.kind(kind)
+        if len(self._chain.headless(rules)) < len(rules.aspects):
+            self._chain.estimate(rules.model, rules.aspects, [_HARMLESS])
+
+    def store(self, connection: Connection, ratings: Mapping[int, Any]) -> None:
+        results.store_ratings(connection, ratings)
+
+
+def _route(ratings: list[Rating] | Unratable | None) -> Outcome:
+    if ratings is None:
+        return Move("llm")
+    return Failed(str(ratings), final=True) if isinstance(ratings, Unratable) else Done(ratings, Move("profile"))
+
+
+class ProfileStage:
+    name = "profile"
+    batch_characters = 100_000
+
+    def __init__(self, chain: Chain, database: Database) -> None:
+        self._chain = chain
+        self._database = database
+        self.batch_size = chain.settings.batch_size
+
+    def prepare(self, kind: str) -> None:
+        profiler = self._chain.profiler(self._chain.settings.kind(kind).profiler)
+        corpora = {label: corpus.model_dump() for label, corpus in profiler.corpora.items()}
+        self._database.run(results.describe_corpora, profiler.version, corpora)
+
+    def process(self, kind: str, items: Sequence[Item], lease: uuid.UUID) -> list[Outcome]:
+        profiler = self._chain.profiler(self._chain.settings.kind(kind).profiler)
+        return [Done((profile, profiler.version), None) for profile in profiler.profile([item.text for item in items])]
+
+    def check(self, kind: str) -> None:
+        self._chain.profiler(self._chain.settings.kind(kind).profiler).profile([_HARMLESS])
+
+    def store(self, connection: Connection, profiles: Mapping[int, Any]) -> None:
+        results.store_profiles(connection, profiles)
