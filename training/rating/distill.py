@@ -1,0 +1,85 @@
+"""Teaching a network with fewer layers to imitate a trained one."""
+
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS
+from pipeline.encoder.rater import Rater
+from pipeline.errors import HyobanError
+from pipeline.messages import Message
+from pipeline.settings import Settings
+from training.rating.calibration import Goal
+from training.rating.data import Examples, split_of
+from training.rating.finetune import finetune
+from training.rating.recipe import complete, open_device
+from training.run import Run, Schedule
+
+_SENTENCE = re.compile(r"[^。！!？?\n]+[。！!？?\n]*")
+_FEWEST_LABELS_TO_CALIBRATE = 500
+_TAUGHT_DEV_TEXTS = 2000
+
+
+def recombine(messages: Sequence[Message], count: int, seed: int) -> list[Message]:
+    """New texts, each a random choice of the sentences of one to three given ones."""
+    random = np.random.default_rng(seed)
+    texts = []
+    for number in range(count):
+        sources = random.integers(len(messages), size=random.integers(1, 4))
+        sentences = [each for row in sources for each in _SENTENCE.findall(messages[row].text + "\n")] or ["。"]
+        chosen = random.permutation(len(sentences))[: 1 + random.binomial(len(sentences) - 1, 0.5)]
+        texts.append(Message.model_construct(id=str(number), text="".join(sentences[row] for row in chosen)))
+    return texts
+
+
+def distill(
+    teacher_folder: Path,
+    messages: Sequence[Message],
+    layers: int,
+    copies: int,
+    schedule: Schedule,
+    goal: Goal,
+    out: Path,
+    settings: Settings,
+    credit: str = "",
+) -> None:
+    """The student starts as the teacher's first layers and keeps its n-gram model. Test rows are never read."""
+    texts = [message for message in messages if split_of(message) == "train"]
+    held_out = [message for message in messages if split_of(message) == "dev"]
+    if not texts or not held_out:
+        raise HyobanError("too few texts: both the train split and the dev split need some")
+    teacher = Rater(teacher_folder, settings)
+    aspects = tuple(teacher.manifest.heads)
+    given = Examples(aspects, texts + held_out, np.zeros(0))
+    run = Run(out, f"{teacher.version} {layers} {copies} {schedule!r} {given.digest()}")
+
+    texts += recombine(texts, copies * len(texts), schedule.seed)
+    checked = held_out[:_TAUGHT_DEV_TEXTS]
+    lessons = run.checkpoints / "lessons.npy"
+    if not lessons.is_file():
+        print(f"the teacher is reading {len(texts):,} texts", file=sys.stderr)
+        logits, _ = teacher.logits([message.text for message in texts + checked])
+        np.save(lessons.with_stem("draft"), softmax(logits, -1))
+        lessons.with_stem("draft").rename(lessons)
+    targets = np.load(lessons)
+    train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
+
+    manifest = teacher.manifest.model_copy(deep=True)
+    manifest.architecture.layers = min(layers, manifest.architecture.layers or layers)
+    if manifest.architecture.base == BUNDLED_BASE:
+        shutil.copytree(teacher_folder / BUNDLED_BASE, run.draft / BUNDLED_BASE, dirs_exist_ok=True)
+    if (teacher_folder / NGRAMS).is_file():
+        shutil.copy(teacher_folder / NGRAMS, run.draft)
+    history = finetune(
+        train, dev, manifest.architecture, "ordinal", schedule, run, open_device(settings), teacher_folder
+    )
+    labelled = Examples.labelled(held_out, aspects)
+    recalibrate = len(labelled) >= _FEWEST_LABELS_TO_CALIBRATE
+    facts = {"teacher": teacher.version, "texts": len(train), "recombined copies": copies, **asdict(schedule)}
+    complete(run, manifest, labelled, goal if recalibrate else None, settings, facts, history, credit)
