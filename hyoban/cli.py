@@ -1,19 +1,57 @@
 """The `hyoban` command."""
 
+import os
 import sys
+from typing import Annotated
 
 import typer
 
+from hyoban.commands import dead_letters, evaluate, operate, publish, score, serve, train_profile, train_rating
 from pipeline.errors import HyobanError
 
-app = typer.Typer(help="Scores Japanese reviews and social posts as they arrive.", pretty_exceptions_enable=False)
+_TRAINING_LIBRARIES = ("accelerate", "peft", "scipy", "sentencepiece", "sklearn")
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 train = typer.Typer(help="Train models on your own data.", no_args_is_help=True)
-app.add_typer(train, name="train")
+
+for panel, commands in {
+    "Use": (score.score, publish.publish, publish.schema, evaluate.evaluate),
+    "Run": (serve.demo, serve.up, serve.migrate, serve.intake, serve.worker),
+    "Operate": (operate.status, operate.pause, operate.resume, operate.rescore, operate.prune),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+for command in (train_rating.rating, train_rating.distill, evaluate.gate, evaluate.fusion, train_profile.profile):
+    train.command()(command)
+app.add_typer(train, name="train", rich_help_panel="Use")
+app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operate")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hyoban {version('hyoban')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Scores Japanese reviews and social posts as they arrive."""
 
 
 def main() -> None:
+    # numpy's BLAS only multiplies small matrices here, and its idle threads spin on the encoder's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        app()
-    except HyobanError as error:
-        print(f"hyoban: {error}", file=sys.stderr)
-        sys.exit(1)
+        app(prog_name="hyoban")
+    except (HyobanError, OSError) as error:
+        sys.exit(f"hyoban: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_LIBRARIES:
+            raise
+        sys.exit(f'hyoban: this needs the `train` extra; in the checkout, run pip install ".[train]" ({error})')

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from hyoban.commands.reading import Reading, TextColumn
+from hyoban.commands.reading import Reading, reads_files
 from pipeline.errors import HyobanError
 
 
+@reads_files
 def profile(
+    reading: Reading,
     corpora: Annotated[
         list[str], typer.Argument(metavar="NAME=FILE...", help="Two or more corpora. A bare FILE is named by its stem.")
     ],
@@ -33,19 +35,12 @@ def profile(
         list[str] | None, typer.Option(metavar="FILE", help="Your own unlabelled texts to fit clusters on. Repeatable.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same model.")] = 1,
-    text_column: TextColumn = None,
 ) -> None:
     """Train a model that says which of your corpora a text resembles. The texts need no labels."""
-    from hyoban.files import ReadOptions
-    from pipeline.settings import load_settings
+    from training.profile.about import About, read_about
+    from training.profile.trainer import Recipe, train_profile
 
     files = _name_files(corpora)
-    try:
-        from training.profile.about import About, read_about
-        from training.profile.trainer import Recipe, train_profile
-    except ModuleNotFoundError as error:
-        raise HyobanError(f"training needs {error.name}; install hyoban with its `train` extra") from None
-
     recipe = Recipe(
         method="flat" if method == "3-label" else method,
         apart=apart,
@@ -55,7 +50,6 @@ def profile(
         seed=seed,
         about=read_about(about, files) if about else About(),
     )
-    reading = Reading(load_settings(), ReadOptions(text_column=text_column))
     card = train_profile(
         {name: reading.messages(path) for name, path in files.items()},
         out,
@@ -65,7 +59,6 @@ def profile(
     )
     typer.echo(card, nl=False)
     typer.echo(f'Wrote {out}. To use it, set profiler = "{out.absolute()}" for a kind in hyoban.toml.', err=True)
-    reading.finish()
 
 
 def _name_files(arguments: list[str]) -> dict[str, str]:

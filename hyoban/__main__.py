@@ -1,0 +1,3 @@
+from hyoban.cli import main
+
+main()

@@ -1,0 +1,147 @@
+"""`hyoban train rating` and `hyoban train distill`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from hyoban.commands.reading import Reading, reads_files
+from pipeline.errors import HyobanError
+
+if TYPE_CHECKING:
+    from pipeline.kinds import Kind
+    from pipeline.messages import Message
+
+DEFAULT_BASE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+Out = Annotated[Path, typer.Option(help="A new folder. Run the same command again to resume after an interruption.")]
+Epochs = Annotated[float, typer.Option(min=0.001, help="Passes over the training split; fractions too.")]
+BatchSize = Annotated[int, typer.Option(min=1)]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
+Goal = Annotated[
+    Literal["balanced", "index"],
+    typer.Option(help="balanced: correct scores for rare stars. index: keep averages unbiased, and cut stars for F1."),
+]
+Credit = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="Markdown for the model card: the data's source and licence."),
+]
+
+
+def kind_of(messages: list["Message"], reading: Reading) -> tuple[str, "Kind"]:
+    names = list(dict.fromkeys(message.kind for message in messages))
+    if len(names) != 1:
+        raise HyobanError(
+            f"the rows are of kinds {', '.join(names)}; choose with --kind" if names else "there are no rows"
+        )
+    return names[0], reading.settings.kind(names[0])
+
+
+@reads_files
+def rating(
+    reading: Reading,
+    out: Out,
+    file: Annotated[str | None, typer.Argument(help="Messages with `ratings`, and optionally a `split`.")] = None,
+    from_db: Annotated[
+        bool, typer.Option("--from-db", help="Learn from a --kind's stored writers' stars and LLM answers.")
+    ] = False,
+    aspect: Annotated[
+        list[str] | None, typer.Option(help="An aspect to learn. Repeatable.", show_default="every one that is rated")
+    ] = None,
+    base: Annotated[str, typer.Option(help="A hub name or a folder: BERT, XLM-R or ModernBERT.")] = DEFAULT_BASE,
+    layers: Annotated[int | None, typer.Option(min=1, help="Keep only the base's first layers.")] = None,
+    window: Annotated[int, typer.Option(min=8, help="Tokens read at once; longer texts take several windows.")] = 128,
+    lora_rank: Annotated[int, typer.Option(min=1)] = 32,
+    full: Annotated[bool, typer.Option("--full", help="Train every weight instead of LoRA adapters.")] = False,
+    loss: Literal["ordinal", "mse", "wce", "focal", "dice", "adl", "ranking"] = "ordinal",
+    goal: Goal = "balanced",
+    plain: Annotated[bool, typer.Option("--plain", help="As in the papers: no n-gram model, no calibration.")] = False,
+    majority_only: Annotated[
+        bool, typer.Option("--majority-only", help="The paper's re-rater: leave out the kind's minority stars.")
+    ] = False,
+    oversample: Annotated[bool, typer.Option("--oversample", help="Repeat the minority stars' texts.")] = False,
+    extra: Annotated[
+        str | None, typer.Option(metavar="FILE", help="More data; only its minority stars are used.")
+    ] = None,
+    epochs: Epochs = 3,
+    learning_rate: Annotated[float | None, typer.Option(min=0, show_default="4e-4, or 3e-5 with --full")] = None,
+    batch_size: BatchSize = 32,
+    seed: Seed = 0,
+    credit: Credit = None,
+) -> None:
+    """Train a rating model on labelled texts."""
+    if from_db == bool(file):
+        raise HyobanError("give either a FILE or --from-db")
+    if aspect:
+        _expect_columns(reading, aspect)
+    messages = list(reading.messages(file)) if file else _stored_messages(reading)
+    name, kind = kind_of(messages, reading)
+    rated = dict.fromkeys(each for message in messages for each in message.ratings)
+    aspects = list(dict.fromkeys(aspect or [*(each for each in kind.aspects if each in rated), *rated]))
+    if not aspects:
+        raise HyobanError(
+            f"no row has a rating for {', '.join(kind.aspects)}; name the columns with --aspect or --kind"
+        )
+
+    from pipeline.encoder.manifest import Architecture
+    from training.rating.data import Examples
+    from training.rating.recipe import Recipe, train_rating
+    from training.run import Schedule
+
+    architecture = Architecture(base=base, layers=layers, window=window, lora_rank=0 if full else lora_rank)
+    schedule = Schedule(epochs, learning_rate or (3e-5 if full else 4e-4), batch_size, seed)
+    recipe = Recipe(architecture, schedule, loss, goal, plain, kind.minority, majority_only, oversample)
+    more = Examples.labelled(reading.messages(extra), aspects) if extra else None
+    train_rating(Examples.labelled(messages, aspects), recipe, out, reading.settings, _read(credit), more)
+    _announce(out, name, "rerater" if majority_only else "model")
+
+
+@reads_files
+def distill(
+    reading: Reading,
+    teacher: Annotated[str, typer.Argument(help="A rating model: a folder, or starter:NAME.")],
+    files: Annotated[list[str], typer.Argument(help="Texts like those to be scored. They need no labels.")],
+    out: Out,
+    layers: Annotated[int, typer.Option(min=1, help="How many of the teacher's layers the student keeps.")] = 4,
+    copies: Annotated[int, typer.Option(min=0, help="Texts to make for each given one, by recombining sentences.")] = 4,
+    goal: Goal = "balanced",
+    epochs: Epochs = 1,
+    learning_rate: Annotated[float, typer.Option(min=0)] = 1e-3,
+    batch_size: BatchSize = 32,
+    seed: Seed = 0,
+    credit: Credit = None,
+) -> None:
+    """Make a faster model with fewer layers, taught by a trained one."""
+    from pipeline.models import locate
+    from training.rating.distill import distill as teach
+    from training.run import Schedule
+
+    folder = locate(teacher)
+    messages = [message for message in reading.messages(*files) if not message.deleted]
+    schedule = Schedule(epochs, learning_rate, batch_size, seed)
+    teach(folder, messages, layers, copies, schedule, goal, out, reading.settings, _read(credit))
+    _announce(out, messages[0].kind, "model")
+
+
+def _expect_columns(reading: Reading, aspects: list[str]) -> None:
+    """The reader takes a kind's aspects for its rating columns."""
+    kinds = reading.settings.kinds
+    kinds |= {name: kind.model_copy(update={"aspects": tuple(aspects)}) for name, kind in kinds.items()}
+
+
+def _stored_messages(reading: Reading) -> list["Message"]:
+    from db.connection import Database
+    from db.labels import labelled_messages
+
+    if not reading.options.kind:
+        raise HyobanError("--from-db needs --kind")
+    return Database(reading.settings).run(labelled_messages, reading.options.kind)
+
+
+def _read(credit: Path | None) -> str:
+    return credit.read_text(encoding="utf-8") if credit else ""
+
+
+def _announce(out: Path, kind: str, key: str) -> None:
+    print((out / "README.md").read_text(encoding="utf-8"))
+    typer.echo(f'To use it, set {key} = "{out.absolute()}" under [kinds.{kind}] in hyoban.toml.', err=True)

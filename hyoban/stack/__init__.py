@@ -1,0 +1,1 @@
+"""A private Postgres and Redis with hyoban's own processes, for one machine."""
