@@ -13,7 +13,7 @@ _LABELLED = text("""
     ) AS llm
     WHERE kind = :kind AND text IS NOT NULL AND (ratings <> '{}' OR llm.stars IS NOT NULL)
     ORDER BY pk
-""")
+""").execution_options(yield_per=10_000)  # fetched all at once, a large table would leave the transaction idle too long
 
 
 def labelled_messages(connection: Connection, kind: str) -> list[Message]:

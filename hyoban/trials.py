@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from hyoban.commands.reading import Reading
-from hyoban.commands.train_rating import kind_of
+from hyoban.commands.train_rating import gather, kind_of
 from pipeline.chain import Chain
+from pipeline.encoder.manifest import Manifest
 from pipeline.errors import HyobanError
 from pipeline.llm.answers import FirstPass
+from pipeline.models import locate, read_manifest
 from pipeline.offline import OfflineChain
 from training.rating.data import Examples, text_hash
 from training.rating.evaluation import Trial
@@ -17,8 +19,8 @@ from training.rating.replay import Saved, read_first_pass
 
 
 class Material:
-    def __init__(self, reading: Reading, file: str, model: str | None) -> None:
-        messages = list(reading.messages(file))
+    def __init__(self, reading: Reading, file: str | None, model: str | None, from_db: bool = False) -> None:
+        messages = gather(reading, file, from_db)
         self.name, kind = kind_of(messages, reading)
         self.kind = kind.model_copy(update={"model": model}) if model else kind
         self.chain = Chain(reading.settings)
@@ -28,7 +30,8 @@ class Material:
 
     def unseen_split(self) -> str:
         """A file that has splits, or that the model was trained on, is judged by its test split alone."""
-        seen = set(self.chain.rater(self.kind.model).manifest.seen)
+        models = filter(None, [self.kind.model, self.kind.rerater])
+        seen = {each for model in models for each in read_manifest(locate(model), Manifest).seen}
         is_split = any(message.meta.get("split") or text_hash(message) in seen for message in self.examples.messages)
         return "test" if is_split else "all"
 

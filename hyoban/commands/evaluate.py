@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from hyoban.commands.reading import File, Reading, reads_files
+from hyoban.commands.train_rating import FromDb, LabelledFile
 from pipeline.errors import HyobanError
 
 Model = Annotated[str | None, typer.Option(help="A rating model to use instead of the kind's.")]
@@ -36,6 +37,9 @@ def evaluate(
         str | None, typer.Option(metavar="FILE", help="Where TF-IDF is trained.", show_default="FILE's train split")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
+    html: Annotated[
+        Path | None, typer.Option(dir_okay=False, metavar="FILE", help="Also write the tables as an HTML page.")
+    ] = None,
 ) -> None:
     """Measure a model against the writers' own stars."""
     from hyoban.figures import print_figures
@@ -53,12 +57,17 @@ def evaluate(
         print(json.dumps(result, ensure_ascii=False))
     else:
         print_figures(result)
+    if html:
+        from hyoban.report.pages import write_evaluation
+
+        write_evaluation(html, result)
 
 
 @reads_files
 def gate(
     reading: Reading,
-    file: File,
+    file: LabelledFile = None,
+    from_db: FromDb = False,
     recall: Annotated[
         float, typer.Option(min=0.01, max=1, help="The share of texts with a minority star that must reach the LLM.")
     ] = 0.75,
@@ -68,12 +77,14 @@ def gate(
     from hyoban.trials import Material
     from training.rating.combining import fit_gate
 
-    material = Material(reading, file, model)
+    material = Material(reading, file, model, from_db)
     if missing := material.chain.headless(material.kind):
         raise HyobanError(f"a gate needs a head for every aspect, and {material.kind.model} has none for {missing[0]}")
     trial = material.trial("dev", ask_llm=False)
     threshold = fit_gate(trial, material.kind, recall)
     asked = trial.asked(material.kind.model_copy(update={"gate": threshold}))
+    if not any(asked):
+        raise HyobanError(f"{material.kind.model} gives minority stars no chance; a gate needs a model of all five")
     print(f"On {len(asked):,} dev texts it skips {1 - sum(asked) / len(asked):.1%} of LLM calls.", file=sys.stderr)
     print(f"[kinds.{json.dumps(material.name, ensure_ascii=False)}]\ngate = {threshold}")
 

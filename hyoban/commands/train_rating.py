@@ -1,5 +1,6 @@
 """`hyoban train rating` and `hyoban train distill`"""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,6 +19,8 @@ Out = Annotated[Path, typer.Option(help="A new folder. Run the same command agai
 Epochs = Annotated[float, typer.Option(min=0.001, help="Passes over the training split; fractions too.")]
 BatchSize = Annotated[int, typer.Option(min=1)]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1)]
+LabelledFile = Annotated[str | None, typer.Argument(help="Messages with `ratings`, and optionally a `split`.")]
+FromDb = Annotated[bool, typer.Option("--from-db", help="Learn from a --kind's stored writers' stars and LLM answers.")]
 Goal = Annotated[
     Literal["balanced", "index"],
     typer.Option(help="balanced: correct scores for rare stars. index: keep averages unbiased, and cut stars for F1."),
@@ -29,7 +32,7 @@ Credit = Annotated[
 
 
 def kind_of(messages: list["Message"], reading: Reading) -> tuple[str, "Kind"]:
-    names = list(dict.fromkeys(message.kind for message in messages))
+    names = list(dict.fromkeys(message.kind for message in messages if not message.deleted))
     if len(names) != 1:
         raise HyobanError(
             f"the rows are of kinds {', '.join(names)}; choose with --kind" if names else "there are no rows"
@@ -37,14 +40,18 @@ def kind_of(messages: list["Message"], reading: Reading) -> tuple[str, "Kind"]:
     return names[0], reading.settings.kind(names[0])
 
 
+def gather(reading: Reading, file: str | None, from_db: bool) -> list["Message"]:
+    if from_db == bool(file):
+        raise HyobanError("give either a FILE or --from-db")
+    return list(reading.messages(file)) if file else _stored_messages(reading)
+
+
 @reads_files
 def rating(
     reading: Reading,
     out: Out,
-    file: Annotated[str | None, typer.Argument(help="Messages with `ratings`, and optionally a `split`.")] = None,
-    from_db: Annotated[
-        bool, typer.Option("--from-db", help="Learn from a --kind's stored writers' stars and LLM answers.")
-    ] = False,
+    file: LabelledFile = None,
+    from_db: FromDb = False,
     aspect: Annotated[
         list[str] | None, typer.Option(help="An aspect to learn. Repeatable.", show_default="every one that is rated")
     ] = None,
@@ -70,11 +77,10 @@ def rating(
     credit: Credit = None,
 ) -> None:
     """Train a rating model on labelled texts."""
-    if from_db == bool(file):
-        raise HyobanError("give either a FILE or --from-db")
+    configured = dict(reading.settings.kinds)
     if aspect:
         _expect_columns(reading, aspect)
-    messages = list(reading.messages(file)) if file else _stored_messages(reading)
+    messages = gather(reading, file, from_db)
     name, kind = kind_of(messages, reading)
     rated = dict.fromkeys(each for message in messages for each in message.ratings)
     aspects = list(dict.fromkeys(aspect or [*(each for each in kind.aspects if each in rated), *rated]))
@@ -92,8 +98,8 @@ def rating(
     schedule = Schedule(epochs, learning_rate or (3e-5 if full else 4e-4), batch_size, seed)
     recipe = Recipe(architecture, schedule, loss, goal, plain, kind.minority, majority_only, oversample)
     more = Examples.labelled(reading.messages(extra), aspects) if extra else None
-    train_rating(Examples.labelled(messages, aspects), recipe, out, reading.settings, _read(credit), more)
-    _announce(out, name, "rerater" if majority_only else "model")
+    train_rating(Examples.labelled(messages, aspects), recipe, out, reading.settings, read_credit(credit), more)
+    _announce(out, name, configured[name])
 
 
 @reads_files
@@ -119,8 +125,8 @@ def distill(
     folder = locate(teacher)
     messages = [message for message in reading.messages(*files) if not message.deleted]
     schedule = Schedule(epochs, learning_rate, batch_size, seed)
-    teach(folder, messages, layers, copies, schedule, goal, out, reading.settings, _read(credit))
-    _announce(out, messages[0].kind, "model")
+    teach(folder, messages, layers, copies, schedule, goal, out, reading.settings, read_credit(credit))
+    _announce(out, messages[0].kind, reading.settings.kind(messages[0].kind))
 
 
 def _expect_columns(reading: Reading, aspects: list[str]) -> None:
@@ -135,13 +141,31 @@ def _stored_messages(reading: Reading) -> list["Message"]:
 
     if not reading.options.kind:
         raise HyobanError("--from-db needs --kind")
-    return Database(reading.settings).run(labelled_messages, reading.options.kind)
+    database = Database(reading.settings)
+    messages = database.run(labelled_messages, reading.options.kind)
+    database.engine.dispose()
+    if not messages:
+        raise HyobanError(f"no stored message of kind {reading.options.kind} has a writer's star or an LLM's answer")
+    return messages
 
 
-def _read(credit: Path | None) -> str:
-    return credit.read_text(encoding="utf-8") if credit else ""
+def read_credit(credit: Path | None) -> str:
+    try:
+        return credit.read_text(encoding="utf-8-sig") if credit else ""
+    except UnicodeDecodeError:
+        raise HyobanError(f"{credit} is not text in UTF-8") from None
 
 
-def _announce(out: Path, kind: str, key: str) -> None:
-    print((out / "README.md").read_text(encoding="utf-8"))
-    typer.echo(f'To use it, set {key} = "{out.absolute()}" under [kinds.{kind}] in hyoban.toml.', err=True)
+def _announce(out: Path, name: str, kind: "Kind") -> None:
+    from pipeline.encoder.manifest import Manifest
+    from pipeline.models import CARD, read_manifest
+    from training.rating.rerater import role_of
+
+    manifest = read_manifest(out, Manifest)
+    role = role_of(manifest)
+    keys: dict[str, object] = {role: str(out.absolute())}
+    if role == "model" and not manifest.heads.keys() >= set(kind.aspects):
+        keys["aspects"] = list(manifest.heads)
+    lines = " and ".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
+    print((out / CARD).read_text(encoding="utf-8"))
+    typer.echo(f"To use it, set {lines} under [kinds.{name}] in hyoban.toml.", err=True)

@@ -1,6 +1,6 @@
 """The torch network, shared by training, the GPU and the compiler for the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,25 +41,46 @@ def load_tokenizer(name: str, revision: str | None = None) -> Any:
     return transformers.BertJapaneseTokenizer.from_pretrained(name, revision=revision, mecab_kwargs=mecab)
 
 
-def load_base(architecture: Architecture, name: str, **options: Any) -> tuple[Any, Any]:
-    """A base's encoder, cut to the architecture's layers, and its tokenizer."""
+def quiet_transformers() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+
+
+def load_base(
+    architecture: Architecture,
+    name: str,
+    choose_class: Callable[[Any], Any] = lambda config: transformers.AutoModel,
+    **options: Any,
+) -> tuple[Any, Any]:
+    """A base's encoder, cut to the architecture's layers, and its tokenizer."""
+    quiet_transformers()
     revision = architecture.revision
     try:
         config = transformers.AutoConfig.from_pretrained(name, revision=revision)
         config.num_hidden_layers = min(config.num_hidden_layers, architecture.layers or config.num_hidden_layers)
         if getattr(config, "layer_types", None):
             config.layer_types = config.layer_types[: config.num_hidden_layers]
-        body = transformers.AutoModel.from_pretrained(
+        body = choose_class(config).from_pretrained(
             name, revision=revision, config=config, dtype=torch.float32, **options
         )
         tokenizer = load_tokenizer(name, revision)
-    except (OSError, ValueError, ImportError) as error:
-        raise ModelError(f"base model {name} cannot be loaded: {str(error).strip().splitlines()[0]}") from error
+    except Exception as error:  # each file format has errors of its own
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise ModelError(f"base model {name} cannot be loaded: {cause}") from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what the library makes up when it finds no files
+        raise ModelError(f"base model {name} has no tokenizer; save one beside its weights")
+    if architecture.window > (longest := _longest_window(body, architecture.window)):
+        raise ModelError(f"base model {name} reads at most {longest} tokens at once; lower --window")
     if getattr(body, "pooler", None) is not None:
         body.pooler = None
     return body, tokenizer
+
+
+def _longest_window(model: Any, default: int) -> int:
+    """RoBERTa and XLM-R number their positions from past the padding token's id."""
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    return getattr(model.config, "max_position_embeddings", default) - (0 if padding is None else padding + 1)
 
 
 def load_network(folder: Path, manifest: Manifest, **options: Any) -> tuple[Network, Any]:

@@ -7,8 +7,10 @@ import numpy as np
 
 from pipeline.cascade import Estimate, decide_locally
 from pipeline.encoder.manifest import Manifest
+from training.cards import training_section
 from training.rating.data import Examples
 from training.rating.metrics import macro_f1, rmse
+from training.rating.rerater import role_of, stars_of
 
 
 def write_card(
@@ -21,20 +23,13 @@ def write_card(
     credit: str,
 ) -> None:
     settings = manifest.architecture.model_dump(exclude_none=True) | facts
+    role = role_of(manifest)
+    scale = "from 1 to 5" if role == "model" else f"as one of {', '.join(map(str, stars_of(manifest)))}"
     lines = [
         "# A hyoban rating model",
         "",
-        f"It rates Japanese texts from 1 to 5 for {'、'.join(manifest.heads)}. Name this folder as a kind's `model`.",
-        *(["", "## Data", "", credit.strip()] if credit else []),
-        "",
-        "## Training",
-        "",
-        "| Setting | Value |",
-        "|---|---|",
-        *(f"| {name.replace('_', ' ')} | {value} |" for name, value in settings.items()),
-        "",
-        "Dev loss by epoch (the lowest was kept): "
-        + ", ".join(f"{loss:.4f} at {epoch:.2f}" for epoch, loss in history),
+        f"It rates Japanese texts {scale} for {'、'.join(manifest.heads)}. Name this folder as a kind's `{role}`.",
+        *training_section(settings, history, credit),
     ]
     if len(dev):
         heads = list(manifest.heads.values())

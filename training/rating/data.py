@@ -8,11 +8,14 @@ from typing import Self
 import numpy as np
 
 from pipeline.errors import HyobanError
+from pipeline.kinds import STARS
 from pipeline.messages import Message
 from pipeline.text import readable
 
 _SHARES = ("train", "train", "train", "dev", "test")
 _SPELLINGS = {"training": "train", "valid": "dev", "validation": "dev", "val": "dev"}
+
+_REMEMBERED_TEXTS = 32
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,11 @@ class Examples:
         texts = "\0".join(message.text for message in self.messages)
         return hashlib.sha256(texts.encode() + self.targets.round(2).tobytes()).hexdigest()
 
+    def mementos(self) -> list[str]:
+        """Hashes of a few texts, by which `evaluate` knows the file again."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self))[:_REMEMBERED_TEXTS])
+        return [text_hash(self.messages[row]) for row in rows]
+
     def take(self, rows: Sequence[int] | np.ndarray) -> Self:
         return type(self)(self.aspects, [self.messages[row] for row in rows], self.targets[np.asarray(rows, int)])
 
@@ -61,8 +69,9 @@ class Examples:
         return self.take([row for row, message in enumerate(self.messages) if split_of(message) == name])
 
     def only(self, stars: Sequence[int]) -> Self:
-        """Without the labels of any other star."""
-        targets = self.targets * np.isin(self.stars, stars)[..., None]
+        """Without the labels of any other star. A half star on the border goes wholly to its side."""
+        targets = self.targets * np.isin(self.stars, stars)[..., None] * np.isin(STARS, stars)
+        np.divide(targets, targets.sum(-1, keepdims=True), out=targets, where=targets > 0)
         return type(self)(self.aspects, self.messages, targets).take(np.flatnonzero(targets.any((1, 2))))
 
     def join(self, other: Self) -> Self:
@@ -74,7 +83,7 @@ class Examples:
         examples, stars = self, self.stars
         for column in range(len(self.aspects)):
             counts = np.bincount(stars[:, column], minlength=6)
-            goal = min(counts[star] for star in range(1, 6) if star not in minority)
+            goal = min((counts[star] for star in STARS if star not in minority and counts[star]), default=0)
             for star in minority:
                 if 0 < counts[star] < goal:
                     extra = self.take(random.choice(np.flatnonzero(stars[:, column] == star), goal - counts[star]))

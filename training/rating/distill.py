@@ -1,6 +1,5 @@
 """Teaching a network with fewer layers to imitate a trained one."""
 
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -15,13 +14,15 @@ from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.messages import Message
 from pipeline.settings import Settings
+from training.loop import open_device, save_whole
 from training.rating.calibration import Goal
 from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
-from training.rating.recipe import complete, open_device
+from training.rating.recipe import complete
+from training.rating.rerater import offsets, stars_of
 from training.run import Run, Schedule
+from training.sentences import sentences
 
-_SENTENCE = re.compile(r"[^。！!？?\n]+[。！!？?\n]*")
 _FEWEST_LABELS_TO_CALIBRATE = 500
 _TAUGHT_DEV_TEXTS = 2000
 
@@ -32,9 +33,9 @@ def recombine(messages: Sequence[Message], count: int, seed: int) -> list[Messag
     texts = []
     for number in range(count):
         sources = random.integers(len(messages), size=random.integers(1, 4))
-        sentences = [each for row in sources for each in _SENTENCE.findall(messages[row].text + "\n")] or ["。"]
-        chosen = random.permutation(len(sentences))[: 1 + random.binomial(len(sentences) - 1, 0.5)]
-        texts.append(Message.model_construct(id=str(number), text="".join(sentences[row] for row in chosen)))
+        pool = [each for row in sources for each in sentences(messages[row].text + "\n")] or ["。"]
+        chosen = random.permutation(len(pool))[: 1 + random.binomial(len(pool) - 1, 0.5)]
+        texts.append(Message.model_construct(id=str(number), text="".join(pool[row] for row in chosen)))
     return texts
 
 
@@ -55,29 +56,30 @@ def distill(
     if not texts or not held_out:
         raise HyobanError("too few texts: both the train split and the dev split need some")
     teacher = Rater(teacher_folder, settings)
-    aspects = tuple(teacher.manifest.heads)
+    aspects, stars = tuple(teacher.manifest.heads), stars_of(teacher.manifest)
     given = Examples(aspects, texts + held_out, np.zeros(0))
     run = Run(out, f"{teacher.version} {layers} {copies} {schedule!r} {given.digest()}")
 
+    seen = Examples(aspects, texts, np.zeros(0)).mementos()
     texts += recombine(texts, copies * len(texts), schedule.seed)
     checked = held_out[:_TAUGHT_DEV_TEXTS]
     lessons = run.checkpoints / "lessons.npy"
     if not lessons.is_file():
         print(f"the teacher is reading {len(texts):,} texts", file=sys.stderr)
         logits, _ = teacher.logits([message.text for message in texts + checked])
-        np.save(lessons.with_stem("draft"), softmax(logits, -1))
-        lessons.with_stem("draft").rename(lessons)
+        save_whole(lessons, softmax(logits + offsets(stars), -1))
     targets = np.load(lessons)
     train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
 
     manifest = teacher.manifest.model_copy(deep=True)
+    manifest.seen = list(dict.fromkeys(manifest.seen + seen))
     manifest.architecture.layers = min(layers, manifest.architecture.layers or layers)
     if manifest.architecture.base == BUNDLED_BASE:
         shutil.copytree(teacher_folder / BUNDLED_BASE, run.draft / BUNDLED_BASE, dirs_exist_ok=True)
     if (teacher_folder / NGRAMS).is_file():
         shutil.copy(teacher_folder / NGRAMS, run.draft)
     history = finetune(
-        train, dev, manifest.architecture, "ordinal", schedule, run, open_device(settings), teacher_folder
+        train, dev, manifest.architecture, "ordinal", schedule, run, open_device(settings), teacher_folder, stars
     )
     labelled = Examples.labelled(held_out, aspects)
     recalibrate = len(labelled) >= _FEWEST_LABELS_TO_CALIBRATE

@@ -34,7 +34,8 @@ class Trial:
         cls, chain: Chain, kind: Kind, examples: Examples, weights: np.ndarray, llm: Sequence[Mapping[str, int]] | None
     ) -> "Trial":
         texts = [message.text for message in examples.messages]
-        estimates = chain.estimate(kind.model, kind.aspects, texts)
+        has_heads = len(chain.headless(kind)) < len(kind.aspects)
+        estimates = chain.estimate(kind.model, kind.aspects, texts) if has_heads else [{} for _ in texts]
         reratings = chain.estimate(kind.rerater, kind.aspects, texts) if kind.rerater and llm else estimates
         return cls(examples, weights, estimates, reratings, llm)
 
@@ -53,7 +54,7 @@ class Trial:
             self.asked(kind), self.llm_stars, self.estimates, self.reratings, strict=True
         ):
             judged = llm if asked else {}
-            estimates = again if judged else own
+            estimates = again if judged and not kind.fusion else own
             rows.append([decide(kind, judged.get(name), estimates.get(name))[:2] for name in self.examples.aspects])
         return np.array(rows)
 

@@ -14,21 +14,22 @@ from transformers import set_seed
 from pipeline.encoder.manifest import WEIGHTS, Architecture
 from pipeline.encoder.network import LORA_SCALE, Network, fastest_dtype, load_base, pad
 from pipeline.encoder.windows import Windower
-from training.loop import fit
+from pipeline.kinds import STARS
+from training.loop import Learner, fit
 from training.rating.data import Examples
-from training.rating.losses import LOSSES
+from training.rating.losses import LOSSES, RERATER_FOCAL_POWER, focal
+from training.rating.rerater import offsets
 from training.run import Run, Schedule
 
 _MOST_DEV_TEXTS = 2000  # enough to rank checkpoints; calibration uses many more
 
 
-class _Learner(torch.nn.Module):
-    _keys_to_ignore_on_save = None  # the Trainer reads this when it loads a partial checkpoint
-
-    def __init__(self, network: Network, loss: str, prior: np.ndarray) -> None:
+class _Learner(Learner):
+    def __init__(self, network: Network, loss: str, prior: np.ndarray, stars: tuple[int, ...]) -> None:
         super().__init__()
         self.network = network
-        self._loss = LOSSES[loss]
+        self._loss = partial(focal, power=RERATER_FOCAL_POWER) if loss == "focal" and stars != STARS else LOSSES[loss]
+        self.register_buffer("offsets", torch.from_numpy(offsets(stars)), persistent=False)
         self.register_buffer("prior", torch.tensor(prior, dtype=torch.float32), persistent=False)
 
     def forward(
@@ -36,17 +37,13 @@ class _Learner(torch.nn.Module):
     ) -> dict[str, torch.Tensor]:
         by_window = self.network(mask, input_ids=input_ids)
         with torch.autocast(labels.device.type, enabled=False):
-            logits = (shares @ by_window).view(labels.shape)
+            logits = (shares @ by_window).view(labels.shape) + self.offsets
             losses = [
                 self._loss(logits[known, aspect], labels[known, aspect], self.prior[aspect]) * known.sum()
                 for aspect, known in enumerate(labels.any(-1).T)
                 if known.any()
             ]
             return {"loss": sum(losses) / labels.any(-1).sum()}
-
-    def state_dict(self, *_: Any, **__: Any) -> dict[str, torch.Tensor]:
-        """Checkpoints hold only what is trained."""
-        return {name: weight.detach() for name, weight in self.named_parameters() if weight.requires_grad}
 
 
 def _collate(windower: Windower, items: list[dict[str, Any]]) -> dict[str, torch.Tensor]:
@@ -89,6 +86,7 @@ def finetune(
     run: Run,
     device: str,
     start_from: Path | None = None,
+    stars: tuple[int, ...] = STARS,
 ) -> list[tuple[float, float]]:
     """Write the best checkpoint's weights into the run's draft, and return each (epoch, dev loss)."""
     set_seed(schedule.seed)
@@ -101,7 +99,7 @@ def finetune(
         network.load_state_dict(load_file(start_from / WEIGHTS), strict=False)
     windower = Windower.of(tokenizer, architecture.window)
     history = fit(
-        _Learner(network, loss, train.prior),
+        _Learner(network, loss, train.prior, stars),
         _items(train, windower),
         _items(dev.sample(_MOST_DEV_TEXTS, schedule.seed), windower),
         partial(_collate, windower),

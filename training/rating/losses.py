@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-FOCAL_POWER = 3
+FOCAL_POWER, RERATER_FOCAL_POWER = 3, 2
 DICE_SMOOTHING = 1
 RANKING_SCALE, RANKING_POSITIVE_MARGIN, RANKING_NEGATIVE_MARGIN = 2, 0.5, 0.2
 
@@ -35,8 +35,8 @@ def weighted_cross_entropy(logits: Tensor, targets: Tensor, prior: Tensor) -> Te
     return _cross_entropy(logits, targets * -prior.log10()).mean()
 
 
-def focal(logits: Tensor, targets: Tensor, prior: Tensor) -> Tensor:
-    return ((1 - _true_probability(logits, targets)) ** FOCAL_POWER * _cross_entropy(logits, targets)).mean()
+def focal(logits: Tensor, targets: Tensor, prior: Tensor, power: float = FOCAL_POWER) -> Tensor:
+    return ((1 - _true_probability(logits, targets)) ** power * _cross_entropy(logits, targets)).mean()
 
 
 def dice(logits: Tensor, targets: Tensor, prior: Tensor) -> Tensor:

@@ -1,30 +1,30 @@
 """From labelled texts to a model folder."""
 
-import shutil
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from huggingface_hub import hf_hub_download
 
 from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Architecture, Head, Manifest
-from pipeline.encoder.rater import Rater, choose_device
+from pipeline.encoder.network import load_base
+from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.kinds import STARS
 from pipeline.models import CARD, MANIFEST, ModelError
 from pipeline.settings import Settings
+from training.loop import open_device
 from training.rating.calibration import Goal, calibrate
 from training.rating.card import write_card
-from training.rating.data import Examples, text_hash
+from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
 from training.rating.linear import fit_ngrams
+from training.rating.rerater import offsets, restrict, stars_of
 from training.run import Run, Schedule
 
 _MOST_CALIBRATION_TEXTS = 40_000
-_REMEMBERED_TEXTS = 32
 
 
 @dataclass(frozen=True)
@@ -43,38 +43,53 @@ def train_rating(
     examples: Examples, recipe: Recipe, out: Path, settings: Settings, credit: str = "", extra: Examples | None = None
 ) -> None:
     """`extra` is more data, of which only the minority labels are used."""
+    stars = tuple(star for star in STARS if not (recipe.majority_only and star in recipe.minority))
     if recipe.majority_only:
-        examples = examples.only([star for star in STARS if star not in recipe.minority])
+        if recipe.oversample or extra is not None:
+            raise HyobanError("--majority-only leaves out the stars that --oversample and --extra add; choose one")
+        examples = examples.only(stars)
     own, dev = examples.split("train"), examples.split("dev")
     for name, part in (("train", own), ("dev", dev)):
-        if unlabelled := [aspect for aspect, stars in zip(part.aspects, part.stars.T, strict=True) if not stars.any()]:
+        if unlabelled := [aspect for aspect, known in zip(part.aspects, part.stars.any(0), strict=True) if not known]:
             raise HyobanError(
                 f"the {name} split has no rating for {', '.join(unlabelled)}; add rows or change --aspect"
             )
-    train = own.join(extra.only(recipe.minority)) if extra else own
+    train = own if extra is None else own.join(_usable(extra, examples, recipe.minority))
     if recipe.oversample:
         train = train.oversample(recipe.minority, recipe.schedule.seed)
 
     run = Run(out, f"{recipe!r} {train.digest()} {dev.digest()}")
     architecture = _pin(recipe.architecture, run.draft)
     print(f"{len(train):,} texts to train on, {len(dev):,} in dev", file=sys.stderr)
-    history = finetune(train, dev, architecture, recipe.loss, recipe.schedule, run, open_device(settings))
+    history = finetune(train, dev, architecture, recipe.loss, recipe.schedule, run, open_device(settings), stars=stars)
     if not recipe.plain:
         print("fitting the n-gram model", file=sys.stderr)
         fit_ngrams(train, recipe.schedule.seed).save(run.draft / NGRAMS)
+    # Calibration brings the probabilities back to the data's own shares; without it they follow what was trained on.
+    prior = train.prior if recipe.plain else own.prior
     manifest = Manifest(
         architecture=architecture,
-        heads={aspect: Head(prior=share.tolist()) for aspect, share in zip(own.aspects, own.prior, strict=True)},
-        seen=[text_hash(message) for message in own.sample(_REMEMBERED_TEXTS, 0).messages],
+        heads={aspect: Head(prior=share.tolist()) for aspect, share in zip(own.aspects, prior, strict=True)},
+        seen=own.mementos(),
     )
+    restrict(manifest, stars)
     options = {key: value for key, value in asdict(recipe).items() if key not in ("architecture", "schedule")}
     facts = {"texts": len(train), **asdict(recipe.schedule), **options}
     complete(run, manifest, dev, None if recipe.plain else recipe.goal, settings, facts, history, credit)
 
 
-def open_device(settings: Settings) -> str:
-    torch.set_num_threads(settings.cores)
-    return choose_device(settings)
+def _usable(extra: Examples, examples: Examples, minority: tuple[int, ...]) -> Examples:
+    """The minority labels of `extra`, without any text that either file holds out."""
+    held_out = {message.text for message in examples.messages if split_of(message) != "train"}
+    held_out |= {
+        message.text for message in extra.messages if message.meta.get("split") and split_of(message) != "train"
+    }
+    usable = extra.take([row for row, message in enumerate(extra.messages) if message.text not in held_out]).only(
+        minority
+    )
+    if not len(usable):
+        raise HyobanError(f"--extra has no training row with a minority star for {', '.join(extra.aspects)}")
+    return usable
 
 
 def complete(
@@ -89,13 +104,16 @@ def complete(
 ) -> None:
     """Run the draft on dev as a worker would, calibrate it if there is a goal, and write its manifest and card."""
     _write_manifest(manifest, run.draft)
-    dev = dev.sample(_MOST_CALIBRATION_TEXTS, 0)
+    stars = stars_of(manifest)
+    dev = (dev if stars == STARS else dev.only(stars)).sample(_MOST_CALIBRATION_TEXTS, 0)
     print(f"checking on {len(dev):,} dev texts", file=sys.stderr)
     rater = Rater(run.draft, settings.model_copy(update={"cache_dir": run.checkpoints / "cache"}))
     network, ngrams = rater.logits([message.text for message in dev.messages])
     if goal and len(dev):
         prior = np.array([head.prior for head in manifest.heads.values()])
-        manifest.heads = dict(zip(manifest.heads, calibrate(dev, prior, network, ngrams, goal), strict=True))
+        heads = calibrate(dev, prior, network + offsets(stars), ngrams, goal)
+        manifest.heads = dict(zip(manifest.heads, heads, strict=True))
+        restrict(manifest, stars)
         _write_manifest(manifest, run.draft)
     chances = manifest.probabilities(network, ngrams)
     write_card(run.draft / CARD, manifest, facts, history, dev, chances, credit)
@@ -109,7 +127,8 @@ def _write_manifest(manifest: Manifest, folder: Path) -> None:
 def _pin(architecture: Architecture, folder: Path) -> Architecture:
     """Tie the model to the exact base: a local one is copied in, and one on the hub is named with its commit."""
     if Path(architecture.base).is_dir():
-        shutil.copytree(architecture.base, folder / BUNDLED_BASE, dirs_exist_ok=True)
+        for part in load_base(architecture, architecture.base):
+            part.save_pretrained(folder / BUNDLED_BASE)  # as safetensors, and without whatever else lies in its folder
         return architecture.model_copy(update={"base": BUNDLED_BASE})
     try:
         config = Path(hf_hub_download(architecture.base, "config.json"))
