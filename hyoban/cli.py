@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from hyoban.commands import dead_letters, evaluate, operate, publish, score, serve, train_profile, train_rating
+from hyoban.commands.report import grant, report
+from hyoban.commands.train_pretrain import pretrain
 from pipeline.errors import HyobanError
 
 _TRAINING_LIBRARIES = ("accelerate", "peft", "scipy", "sentencepiece", "sklearn")
@@ -16,6 +18,7 @@ train = typer.Typer(help="Train models on your own data.", no_args_is_help=True)
 
 for panel, commands in {
     "Use": (score.score, publish.publish, publish.schema, evaluate.evaluate),
+    "Analyse": (report, grant),
     "Run": (serve.demo, serve.up, serve.migrate, serve.intake, serve.worker),
     "Operate": (operate.status, operate.pause, operate.resume, operate.rescore, operate.prune),
 }.items():
@@ -23,6 +26,7 @@ for panel, commands in {
         app.command(rich_help_panel=panel)(command)
 for command in (train_rating.rating, train_rating.distill, evaluate.gate, evaluate.fusion, train_profile.profile):
     train.command()(command)
+train.command()(pretrain)
 app.add_typer(train, name="train", rich_help_panel="Use")
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operate")
 

@@ -1,0 +1,1 @@
+"""Pre-training a base model, as in the economy paper."""
