@@ -96,6 +96,9 @@ def load_network(folder: Path, manifest: Manifest, **options: Any) -> tuple[Netw
             weights[f"{module}.weight"] += LORA_SCALE * up.float() @ tensor.float()
         elif ".lora_B." not in name:
             weights[name].copy_(tensor)
+    # The CPU's cache holds these in half precision. Rounded here, they are the same for every runtime and its checks.
+    embeddings = body.get_input_embeddings().weight
+    embeddings.copy_(embeddings.half())
     return network, tokenizer
 
 
