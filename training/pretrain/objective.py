@@ -76,8 +76,10 @@ class Pretrainer(Learner):
             answers["next sentence"] = (outputs.seq_relationship_logits[paired].float(), next_labels[paired])
         return answers
 
-    def forward(self, **batch: Tensor) -> dict[str, Tensor]:
-        tasks = self.answers(**batch).values()
+    def forward(
+        self, input_ids: Tensor, mask: Tensor, segments: Tensor, labels: Tensor, next_labels: Tensor
+    ) -> dict[str, Tensor]:
+        tasks = self.answers(input_ids, mask, segments, labels, next_labels).values()
         return {
             "loss": sum(cross_entropy(logits, right, reduction="sum") / max(len(right), 1) for logits, right in tasks)
         }
