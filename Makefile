@@ -9,7 +9,8 @@ demo: .venv/installed
 	$(BIN)/hyoban demo
 
 test: .venv/installed-dev
-	@sh scripts/install-programs.sh postgres redis --optional rabbitmq pgbouncer chromium node promtool
+	@sh scripts/install-programs.sh postgres redis --optional rabbitmq pgbouncer chromium node npm promtool
+	@test -d .venv/node_modules/redis || npm install --silent --no-save --prefix .venv redis@5 || echo "The Node.js example will not be tested."
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-dev

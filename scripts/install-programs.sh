@@ -30,7 +30,7 @@ package() {
         apt-get:redis) echo redis-server ;;
         pacman:redis) echo valkey ;;
         apt-get:rabbitmq | dnf:rabbitmq) echo rabbitmq-server ;;
-        brew:node) echo node ;;
+        brew:node | brew:npm) echo node ;;
         *:node) echo nodejs ;;
         *:promtool) echo prometheus ;;
         *:venv) echo python3-venv ;;
