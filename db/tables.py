@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Computed,
     Date,
     DateTime,
     Double,
@@ -58,15 +59,18 @@ messages = Table(
     Column("text", Text),
     Column("created_at", _Time, nullable=False),
     Column("day", Date, nullable=False),  # of created_at, in the configured time zone
+    Column("month", Date, Computed("date_trunc('month', day::timestamp)::date", persisted=True), nullable=False),
     Column("updated_at", _Time),
     _now("received_at"),
     Column("ratings", JSONB, nullable=False),
     Column("meta", JSONB, nullable=False),
     Column("payload", LargeBinary),
     Column("seen", ARRAY(BigInteger), nullable=False),
+    Column("erased_through", BigInteger),
     UniqueConstraint("source", "id"),
     Index("messages_by_subject", "subject", "day"),
     Index("messages_by_day", "day"),
+    Index("messages_by_month", "month"),
     Index("messages_by_time", "created_at"),
 )
 
@@ -123,6 +127,13 @@ rating_results = Table(
     Column("evidence", Text),
     Column("model_version", Text, nullable=False),
     _now("scored_at"),
+    Index("rating_results_low", "message_pk", postgresql_where=text("star <= 2")),
+    Index(
+        "rating_results_economy",
+        "message_pk",
+        postgresql_include=["aspect", "score"],
+        postgresql_where=text("aspect = '景気'"),
+    ),
 )
 
 profile_results = Table(
@@ -135,6 +146,7 @@ profile_results = Table(
     Column("cluster", SmallInteger),
     Column("model_version", Text, nullable=False),
     _now("scored_at"),
+    Index("profile_results_by_time", "scored_at"),
 )
 
 corpus_notes = Table(

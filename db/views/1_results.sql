@@ -1,8 +1,10 @@
+-- A join on `= ANY(ARRAY[m.pk])` cannot be hashed, so Postgres looks up the results of the messages asked for. With a
+-- plain `=` it reads every result to answer for one month, since it cannot know that a month's rows lie together.
 CREATE OR REPLACE VIEW public.ratings AS
 SELECT m.source, m.id, m.kind, m.subject, m.created_at, r.aspect, r.star, r.score, r.decided_by, r.llm_star,
        r.mentioned, r.evidence, r.model_version, m.day, (m.ratings ->> r.aspect)::float8 AS writer_star, m.text,
-       m.meta, r.scored_at
-FROM hyoban_data.rating_results r JOIN hyoban_data.messages m ON m.pk = r.message_pk;
+       m.meta, r.scored_at, m.month
+FROM hyoban_data.messages m JOIN hyoban_data.rating_results r ON r.message_pk = ANY(ARRAY[m.pk]);
 
 COMMENT ON VIEW public.ratings IS 'One row for each aspect of each message.';
 COMMENT ON COLUMN public.ratings.source IS 'The system that published the message.';
@@ -23,11 +25,12 @@ COMMENT ON COLUMN public.ratings.writer_star IS 'The writer''s own star for this
 COMMENT ON COLUMN public.ratings.text IS 'The message''s text.';
 COMMENT ON COLUMN public.ratings.meta IS 'The message''s meta, with any unknown keys.';
 COMMENT ON COLUMN public.ratings.scored_at IS 'When this row was written.';
+COMMENT ON COLUMN public.ratings.month IS 'The first day of day''s month. Filter on this, not on date_trunc.';
 
 CREATE OR REPLACE VIEW public.profiles AS
 SELECT m.source, m.id, p.label, p.likelihoods, p.model_version, p.mixed, p.cluster, m.kind, m.subject, m.created_at,
-       m.day, p.scored_at
-FROM hyoban_data.profile_results p JOIN hyoban_data.messages m ON m.pk = p.message_pk;
+       m.day, p.scored_at, m.month
+FROM hyoban_data.messages m JOIN hyoban_data.profile_results p ON p.message_pk = ANY(ARRAY[m.pk]);
 
 COMMENT ON VIEW public.profiles IS 'One row for each message: how much it reads like each corpus.';
 COMMENT ON COLUMN public.profiles.source IS 'The system that published the message.';
@@ -42,6 +45,7 @@ COMMENT ON COLUMN public.profiles.subject IS 'What is reviewed.';
 COMMENT ON COLUMN public.profiles.created_at IS 'When the text was written, or else when it first arrived.';
 COMMENT ON COLUMN public.profiles.day IS 'The date of created_at in the configured time zone.';
 COMMENT ON COLUMN public.profiles.scored_at IS 'When this row was written.';
+COMMENT ON COLUMN public.profiles.month IS 'The first day of day''s month. Filter on this, not on date_trunc.';
 
 CREATE OR REPLACE VIEW public.corpora AS
 SELECT model_version, label, description, stance, logic, style, words FROM hyoban_data.corpus_notes;
@@ -56,11 +60,10 @@ COMMENT ON COLUMN public.corpora.style IS 'For example written or spoken.';
 COMMENT ON COLUMN public.corpora.words IS 'The words most characteristic of the corpus.';
 
 CREATE OR REPLACE VIEW public.diffusion_index AS
-SELECT date_trunc('month', m.day::timestamp)::date AS month, m.subject AS region, m.meta ->> 'question' AS question,
-       count(*) AS comments, avg(r.score - 1) * 25 AS predicted, count(m.ratings ->> r.aspect) AS judged,
-       avg((m.ratings ->> r.aspect)::float8 - 1) * 25 AS reported
-FROM hyoban_data.rating_results r JOIN hyoban_data.messages m ON m.pk = r.message_pk
-WHERE r.aspect = '景気'
+SELECT month, subject AS region, meta ->> 'question' AS question, count(*) AS comments,
+       avg(score - 1) * 25 AS predicted, count(writer_star) AS judged, avg(writer_star - 1) * 25 AS reported
+FROM public.ratings
+WHERE aspect = '景気'
 GROUP BY 1, 2, 3;
 
 COMMENT ON VIEW public.diffusion_index IS 'The Economy Watchers index, 0 to 100: levels 5 to 1 weigh 1, 0.75, 0.5, 0.25 and 0.';
