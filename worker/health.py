@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
@@ -11,6 +12,8 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from pipeline.errors import HyobanError
 from pipeline.settings import Settings
+from worker.inbox import open_inbox
+from worker.inbox.interface import BrokerDown
 
 _last_rounds: dict[str, float] = {}
 
@@ -26,8 +29,18 @@ def wait(loop: str, seconds: float) -> None:
     time.sleep(seconds)
 
 
-def stalled(seconds: float) -> list[str]:
-    return [loop for loop, last in list(_last_rounds.items()) if time.monotonic() - last > seconds]
+def stalled(settings: Settings) -> list[str]:
+    """A worker's loops are turned by wake-ups, so while the broker is down their clocks start again."""
+    loops = [loop for loop, last in list(_last_rounds.items()) if time.monotonic() - last > settings.stall_seconds]
+    if loops:
+        try:
+            with closing(open_inbox(settings)) as inbox:
+                inbox.waiting()
+        except BrokerDown:
+            for loop in loops:
+                note_round(loop)
+            return []
+    return loops
 
 
 class _Quiet(WSGIRequestHandler):
@@ -44,7 +57,7 @@ def serve(settings: Settings) -> None:
     def application(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
         if request["PATH_INFO"] != "/health":
             return metrics(request, respond)
-        loops = stalled(settings.stall_seconds)
+        loops = stalled(settings)
         respond("503 Service Unavailable" if loops else "200 OK", [("Content-Type", "text/plain")])
         return [f"no progress: {', '.join(loops)}\n".encode() if loops else b"ok\n"]
 
