@@ -19,18 +19,20 @@ Identity = tuple[str, str]
 class Arrival(NamedTuple):
     message: Message
     payload: bytes
-    receipt: bytes | None
+    position: int | None
 
 
 _ROWS = """
     json_to_recordset(:rows) AS new (
         pk bigint, source text, id text, kind text, subject text, text text, created_at timestamptz, day date,
-        updated_at timestamptz, ratings jsonb, meta jsonb, payload text, seen bigint[])
+        updated_at timestamptz, ratings jsonb, meta jsonb, payload text, seen bigint[], erased_through bigint)
 """
 
 _INSERT = text(f"""
-    INSERT INTO messages (source, id, kind, subject, text, created_at, day, updated_at, ratings, meta, payload, seen)
-    SELECT source, id, kind, subject, text, created_at, day, updated_at, ratings, meta, decode(payload, 'hex'), seen
+    INSERT INTO messages (
+        source, id, kind, subject, text, created_at, day, updated_at, ratings, meta, payload, seen, erased_through)
+    SELECT source, id, kind, subject, text, created_at, day, updated_at, ratings, meta, decode(payload, 'hex'), seen,
+        erased_through
     FROM {_ROWS}
     ON CONFLICT (source, id) DO NOTHING
     RETURNING source, id, pk
@@ -39,7 +41,7 @@ _INSERT = text(f"""
 _LOCK = text("""
     SELECT stored.* FROM unnest(CAST(:sources AS text[]), CAST(:ids AS text[])) AS wanted (source, id),
     LATERAL (
-        SELECT pk, source, id, kind, text, created_at, updated_at, seen FROM messages
+        SELECT pk, source, id, kind, text, created_at, updated_at, seen, erased_through FROM messages
         WHERE source = wanted.source AND id = wanted.id FOR NO KEY UPDATE
     ) AS stored
 """)
@@ -48,7 +50,7 @@ _REPLACE = text(f"""
     UPDATE messages SET
         kind = new.kind, subject = new.subject, text = new.text, created_at = new.created_at, day = new.day,
         updated_at = new.updated_at, ratings = new.ratings, meta = new.meta, payload = decode(new.payload, 'hex'),
-        seen = new.seen, received_at = now()
+        seen = new.seen, erased_through = new.erased_through, received_at = now()
     FROM {_ROWS} WHERE messages.pk = new.pk AND messages.pk = ANY(:pks)
 """)
 
@@ -99,7 +101,7 @@ def _replace(connection: Connection, known: dict[Identity, list[Arrival]], zone:
     if len(stored_rows) < len(known):
         raise DatabaseDown("a message was pruned while it was being edited")  # repeating the transaction inserts it
     for stored in stored_rows:
-        history = History(list(stored.seen), stored.updated_at)
+        history = History(list(stored.seen), stored.updated_at, stored.erased_through)
         row = _latest(known[stored.source, stored.id], history, stored.created_at, zone)
         if row is None and history.seen != stored.seen:
             connection.execute(_REMEMBER, {"pk": stored.pk, "seen": history.seen})
@@ -114,7 +116,7 @@ def _replace(connection: Connection, known: dict[Identity, list[Arrival]], zone:
 
 def _latest(group: list[Arrival], history: History, first_seen: datetime, zone: tzinfo) -> dict[str, Any] | None:
     """The row for the last version that the history admits, if it admits any."""
-    admitted = [arrival for arrival in group if history.admit(arrival.message, arrival.receipt)]
+    admitted = [arrival for arrival in group if history.admit(arrival.message, arrival.position)]
     if not admitted:
         return None
     message, payload, _ = admitted[-1]
@@ -128,6 +130,7 @@ def _latest(group: list[Arrival], history: History, first_seen: datetime, zone: 
         "day": created_at.astimezone(zone).date(),
         "updated_at": history.updated_at,
         "seen": history.seen,
+        "erased_through": history.erased_through,
     }
     if message.deleted:
         return row | {"text": None, "ratings": {}, "meta": {}}

@@ -1,6 +1,5 @@
 """Which of several messages with one identity stands."""
 
-import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -13,15 +12,24 @@ _REMEMBERED = 100  # versions of one message
 class History:
     seen: list[int] = field(default_factory=list)  # fingerprints, oldest first
     updated_at: datetime | None = None
+    erased_through: int | None = None  # the position of the last delete that had no date
 
-    def admit(self, message: Message, receipt: bytes | None = None) -> bool:
+    def admit(self, message: Message, position: int | None = None) -> bool:
         """Note a version, and say whether it replaces the present one.
 
-        `receipt` names the delivery, where the broker keeps that name when it delivers again.
+        `position` is the delivery's place in the inbox, if the broker tells it.
         """
+        if position and self.erased_through and position <= self.erased_through:
+            return False
         fingerprint = message.fingerprint()
         if message.deleted and message.updated_at is None:
-            return self._admit_undated_delete(fingerprint, receipt)
+            # A second such delete looks just like the first, and must still erase what came between them. If it is
+            # a replay after all, those versions will come again too, so they are forgotten.
+            if fingerprint in self.seen:
+                del self.seen[self.seen.index(fingerprint) :]
+            self._remember(fingerprint)
+            self.erased_through = position or self.erased_through
+            return True
         if fingerprint in self.seen:
             return False
         self._remember(fingerprint)
@@ -29,20 +37,6 @@ class History:
         if written and self.updated_at and written < self.updated_at:
             return False
         self.updated_at = message.updated_at or self.updated_at
-        return True
-
-    def _admit_undated_delete(self, fingerprint: int, receipt: bytes | None) -> bool:
-        """A second delete looks just like the first, and must still erase what was published between them."""
-        mark = receipt and int.from_bytes(hashlib.blake2b(receipt, digest_size=8).digest(), signed=True)
-        if mark in self.seen:
-            return False
-        if fingerprint in self.seen:
-            # If this is a replay after all, the versions that followed will come again too, and must count as new.
-            del self.seen[self.seen.index(fingerprint) + 1 :]
-        else:
-            self._remember(fingerprint)
-        if mark:
-            self.seen.insert(self.seen.index(fingerprint), mark)
         return True
 
     def _remember(self, fingerprint: int) -> None:

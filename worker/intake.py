@@ -36,13 +36,13 @@ class Stopped(Exception):
 
 def sort_out(deliveries: Sequence[Delivery], settings: Settings) -> list[Arrival | Reject]:
     entries: list[Arrival | Reject] = []
-    for payload, receipt, fault in deliveries:
+    for payload, position, fault in deliveries:
         data = None
         try:
             if fault:
                 raise Rejected(fault)
             data = decode(payload)
-            entries.append(Arrival(validate(data, settings.timezone, settings.kinds), payload, receipt))
+            entries.append(Arrival(validate(data, settings.timezone, settings.kinds), payload, position))
         except Rejected as error:
             entries.append(Reject(payload, storable(str(error)), *_identity(data)))
     return entries

@@ -27,6 +27,7 @@ def make_app(settings: Settings) -> Celery:
     arguments = {"x-queue-type": "quorum"} if is_amqp else None
     app = Celery("hyoban", set_as_current=False)
     app.conf.update(
+        broker_url=url,
         broker_read_url=url,  # these two, because CELERY_BROKER_URL in the environment overrides broker_url
         broker_write_url=url,
         broker_connection_max_retries=None,

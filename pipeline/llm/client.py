@@ -1,5 +1,6 @@
 """One call to the endpoint, and what each way of failing means."""
 
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,14 +42,15 @@ class Unavailable(CallFailed):
 
 class Client:
     def __init__(self, settings: Settings) -> None:
+        # The library would send these keys and headers to our endpoint. They were set for some other program.
+        for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+            os.environ.pop(name, None)
         self._openai = openai.OpenAI(
             base_url=settings.llm_base_url,
-            # Never None: the library would send whatever OPENAI_API_KEY holds.
             api_key=settings.llm_api_key.get_secret_value() if settings.llm_api_key else "none",
             timeout=settings.llm_timeout_seconds,
             max_retries=0,  # hidden retries would be paid for and not counted
         )
-        self._openai.organization = self._openai.project = None
 
     def ask(self, prompt: Prompt, text: str) -> bytes:
         """The response's body, unparsed. Errors quote no server's prose, which can echo the text or the key."""

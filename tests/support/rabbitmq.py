@@ -53,9 +53,9 @@ class RabbitMQ:
         with kombu.Connection(self.url) as connection:
             connection.connect()
 
-    def clear(self):
+    def clear(self, queues=("hyoban.inbox", "celery", "llm", "encoder", "profile")):
         with kombu.Connection(self.url) as connection:
-            for queue in ("hyoban.inbox", "celery", "llm", "encoder", "profile"):
+            for queue in queues:
                 connection.default_channel.queue_delete(queue)
 
     def stop(self):

@@ -16,7 +16,7 @@ class BrokerDown(HyobanError):
 
 class Delivery(NamedTuple):
     payload: bytes
-    receipt: bytes | None = None  # a name that stays the same when this is delivered again, if the broker has one
+    position: int | None = None  # its place in the inbox, the same on redelivery, if the broker tells it
     fault: str | None = None  # why the payload is not even a message
 
 

@@ -86,9 +86,12 @@ class RedisInbox:
 
 def _delivery(entry: bytes, fields: dict[bytes, bytes]) -> Delivery:
     if _FIELD in fields:
-        return Delivery(fields[_FIELD], entry)
+        milliseconds, sequence = map(int, entry.split(b"-"))
+        position = milliseconds << 20 | sequence
+        # A publisher may choose ids of its own, which need not fit.
+        return Delivery(fields[_FIELD], position if sequence < 2**20 and position < 2**63 else None)
     spelt = {
         key.decode(errors="surrogateescape"): value.decode(errors="surrogateescape") for key, value in fields.items()
     }
     payload = json.dumps(spelt, ensure_ascii=False).encode(errors="surrogateescape")
-    return Delivery(payload, entry, f"json: the entry has no such field; use XADD {STREAM} * json '<message>'")
+    return Delivery(payload, None, f"json: the entry has no such field; use XADD {STREAM} * json '<message>'")

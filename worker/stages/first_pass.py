@@ -2,12 +2,12 @@
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
@@ -21,12 +21,15 @@ from pipeline.llm.answers import FirstPass, Unusable, count_tokens, read_answer
 from pipeline.llm.client import CallFailed, Client, Unavailable
 from pipeline.llm.prompt import Prompt
 from worker import health, metrics
-from worker.stages.interface import Failed, Later, Outcome
+from worker.stages.interface import HARMLESS, Failed, Later, Outcome
 from worker.wakeups import LLM_LANES
 
 _SECONDS_FOR_A_TWIN = 0.5  # the same question is in flight for another message
 _OUTAGE_PAUSE_SECONDS = 2
 _BUDGET_PAUSE_SECONDS = 15
+_FAILURES_BEFORE_A_PROBE = 3  # with no other traffic, only a harmless text can tell an outage from a bad text
+
+_R = TypeVar("_R")
 
 
 class _Turn(NamedTuple):
@@ -63,7 +66,6 @@ class FirstPassStage:
         """The answers are stored already."""
 
     def _judge(self, prompt: Prompt, lease: uuid.UUID, item: Item) -> Outcome:
-        assert self._client
         today = datetime.now(self._settings.timezone).date()
         question = Question(item.pk, lease, prompt.key(item.text), item.text, prompt.model, today)
         turn = self._insist(partial(self._begin, prompt, question))
@@ -76,21 +78,46 @@ class FirstPassStage:
             time.sleep(turn.wait)
             if self._insist(partial(self._cancel_if_paused, turn.call)):
                 return Later()
-        try:
-            with metrics.LLM_SECONDS.time():
-                response = self._client.ask(prompt, item.text)
-        except CallFailed as error:
-            metrics.LLM_CALLS.labels("failed").inc()
-            return self._insist(partial(self._record_failure, turn.call, question, item, error))
-        tokens = count_tokens(response)
-        self._insist(partial(self._record_answer, turn.call, question, response, tokens))
-        metrics.LLM_CALLS.labels("answered").inc()
-        for direction, count in zip(("input", "output"), tokens, strict=True):
-            metrics.LLM_TOKENS.labels(direction).inc(count)
+        response = self._call(turn.call, prompt, question)
+        if isinstance(response, Unavailable):
+            return Later()
+        if isinstance(response, CallFailed):
+            return Failed(str(response), counts=self._is_at_fault(item, prompt, question, response))
         try:
             return Move("encoder", read_answer(response, prompt, item.text).model_dump())
         except Unusable as error:
             return Failed(str(error))
+
+    def _call(self, call: int, prompt: Prompt, question: Question) -> bytes | CallFailed:
+        """Returns once the outcome is committed, however long the database is away."""
+        assert self._client
+        try:
+            with metrics.LLM_SECONDS.time():
+                response = self._client.ask(prompt, question.text)
+        except CallFailed as error:
+            self._insist(partial(self._record_failure, call, error))
+            metrics.LLM_CALLS.labels("failed").inc()
+            return error
+        tokens = count_tokens(response)
+        self._insist(partial(self._record_answer, call, question, response, tokens))
+        metrics.LLM_CALLS.labels("answered").inc()
+        for direction, count in zip(("input", "output"), tokens, strict=True):
+            metrics.LLM_TOKENS.labels(direction).inc(count)
+        return response
+
+    def _is_at_fault(self, item: Item, prompt: Prompt, question: Question, error: CallFailed) -> bool:
+        """A text is blamed only if the server has answered something else since this text last failed."""
+        if item.failed_at is None:
+            return False
+        if self._insist(partial(llm_calls.answered_since, day=question.day, time=item.failed_at)):
+            return True
+        if item.failures >= _FAILURES_BEFORE_A_PROBE:
+            probe = question._replace(text=HARMLESS, key=prompt.key(HARMLESS))
+            call = self._insist(partial(llm_calls.open_call, question=probe))
+            if call and isinstance(self._call(call, prompt, probe), bytes):
+                return True
+        self._insist(partial(control.pause, stage=self.name, seconds=_OUTAGE_PAUSE_SECONDS, reason=str(error)))
+        return False
 
     def _begin(self, prompt: Prompt, question: Question, connection: Connection) -> FirstPass | Later | _Turn:
         """The call is opened before stored answers are read: the other order could miss one that lands between."""
@@ -129,19 +156,10 @@ class FirstPassStage:
         llm_calls.keep(connection, question, response, call)
         llm_calls.close_call(connection, call, "answered", tokens, None if prices == (None, None) else cost)
 
-    def _record_failure(
-        self, call: int, question: Question, item: Item, error: CallFailed, connection: Connection
-    ) -> Outcome:
+    def _record_failure(self, call: int, error: CallFailed, connection: Connection) -> None:
         llm_calls.close_call(connection, call, "failed")
         if isinstance(error, Unavailable):
             control.pause(connection, self.name, error.seconds, str(error))
-            return Later()
-        # The text is blamed only if the server has answered others since this one last failed.
-        if item.failed_at and llm_calls.answered_since(connection, question.day, item.failed_at):
-            return Failed(str(error))
-        if item.failed_at:
-            control.pause(connection, self.name, _OUTAGE_PAUSE_SECONDS, str(error))
-        return Failed(str(error), counts=False)
 
-    def _insist(self, action: Any) -> Any:
+    def _insist(self, action: Callable[[Connection], _R]) -> _R:
         return self._database.insist(action, partial(health.wait, self.name))

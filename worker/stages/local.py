@@ -11,9 +11,8 @@ from db.connection import Database
 from db.ledger import Item, Move
 from pipeline.chain import Chain, Rating, Unratable
 from pipeline.llm.answers import FirstPass
-from worker.stages.interface import Done, Failed, Outcome
+from worker.stages.interface import HARMLESS, Done, Failed, Outcome
 
-_HARMLESS = "良かったです。"
 # A live message waits for the batches in progress, so on a CPU they are kept to about a tenth of a second.
 _ENCODER_CHARACTERS = {"cpu": 5_000, "cuda": 500_000}
 
@@ -44,7 +43,7 @@ class EncoderStage:
     def check(self, kind: str) -> None:
         rules = self._chain.settings.kind(kind)
         if len(self._chain.headless(rules)) < len(rules.aspects):
-            self._chain.estimate(rules.model, rules.aspects, [_HARMLESS])
+            self._chain.estimate(rules.model, rules.aspects, [HARMLESS])
 
     def store(self, connection: Connection, ratings: Mapping[int, Any]) -> None:
         results.store_ratings(connection, ratings)
@@ -75,7 +74,7 @@ class ProfileStage:
         return [Done((profile, profiler.version), None) for profile in profiler.profile([item.text for item in items])]
 
     def check(self, kind: str) -> None:
-        self._chain.profiler(self._chain.settings.kind(kind).profiler).profile([_HARMLESS])
+        self._chain.profiler(self._chain.settings.kind(kind).profiler).profile([HARMLESS])
 
     def store(self, connection: Connection, profiles: Mapping[int, Any]) -> None:
         results.store_profiles(connection, profiles)
