@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from hyoban.commands import dead_letters, evaluate, operate, publish, score, serve, train_profile, train_rating
+from hyoban.commands.doctor import doctor
 from hyoban.commands.report import grant, report
 from hyoban.commands.train_pretrain import pretrain
 from pipeline.errors import HyobanError
@@ -28,6 +29,7 @@ for command in (train_rating.rating, train_rating.distill, evaluate.gate, evalua
     train.command()(command)
 train.command()(pretrain)
 app.add_typer(train, name="train", rich_help_panel="Use")
+app.command(rich_help_panel="Operate")(doctor)
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operate")
 
 
