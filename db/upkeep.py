@@ -12,7 +12,7 @@ PAGE = 5000
 
 
 class Scope(NamedTuple):
-    kind: str | None = None
+    kinds: list[str]
     since: date | None = None
     until: date | None = None
     model_version: str | None = None
@@ -23,7 +23,7 @@ class Scope(NamedTuple):
 _IN_SCOPE = text("""
     SELECT pk FROM messages m
     WHERE pk > :after AND text IS NOT NULL AND NOT EXISTS (SELECT FROM work WHERE message_pk = pk)
-      AND (CAST(:kind AS text) IS NULL OR kind = :kind)
+      AND kind = ANY(:kinds)
       AND day BETWEEN coalesce(CAST(:since AS date), '-infinity') AND coalesce(CAST(:until AS date), 'infinity')
       AND (CAST(:model_version AS text) IS NULL
            OR EXISTS (SELECT FROM rating_results WHERE message_pk = pk AND strpos(model_version, :model_version) > 0)
@@ -33,10 +33,9 @@ _IN_SCOPE = text("""
     ORDER BY pk LIMIT :page
 """)
 
-_PRUNE_MESSAGES = text("""
-    DELETE FROM messages WHERE pk = ANY(ARRAY(
-        SELECT pk FROM messages WHERE created_at < :before AND NOT EXISTS (SELECT FROM work WHERE message_pk = pk)
-        LIMIT :page FOR UPDATE SKIP LOCKED))
+_PRUNABLE = "messages WHERE created_at < :before AND NOT EXISTS (SELECT FROM work WHERE message_pk = pk)"
+_PRUNE_MESSAGES = text(f"""
+    DELETE FROM messages WHERE pk = ANY(ARRAY(SELECT pk FROM {_PRUNABLE} LIMIT :page FOR UPDATE SKIP LOCKED))
 """)
 
 
@@ -47,6 +46,12 @@ def rescore_page(connection: Connection, scope: Scope, after: int) -> Sequence[i
     return pks
 
 
+def other_kinds(connection: Connection, kinds: list[str]) -> Sequence[str]:
+    """The kinds of stored messages, besides these."""
+    query = text("SELECT DISTINCT kind FROM messages WHERE kind <> ALL(:kinds) AND text IS NOT NULL ORDER BY 1")
+    return connection.scalars(query, {"kinds": kinds}).all()
+
+
 def retry(connection: Connection, pks: Sequence[int], priority: ledger.Priority) -> None:
     """They go to the encoder, which sends on those that need the LLM: the caller need not know if there is one."""
     ledger.enqueue(connection, pks, [], priority)
@@ -54,8 +59,7 @@ def retry(connection: Connection, pks: Sequence[int], priority: ledger.Priority)
 
 
 def count_older(connection: Connection, before: datetime) -> int:
-    query = text("SELECT count(*) FROM messages WHERE created_at < :before")
-    return connection.execute(query, {"before": before}).scalar_one()
+    return connection.execute(text(f"SELECT count(*) FROM {_PRUNABLE}"), {"before": before}).scalar_one()
 
 
 def prune_page(connection: Connection, before: datetime) -> int:

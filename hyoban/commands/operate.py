@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 StageName = Literal["llm", "encoder", "profile"]
 _DAY = ["%Y-%m-%d"]
+_INSTANT = "%Y-%m-%dT%H:%M:%S.%f"  # whole seconds would leave out what was scored just before a run began
 
 
 def connect() -> tuple["Settings", "Database"]:
@@ -97,7 +98,12 @@ def rescore(
     until: Annotated[datetime | None, typer.Option(formats=_DAY, help="Only those written up to this day.")] = None,
     model_version: Annotated[str | None, typer.Option(help="Only those with a result from this model version.")] = None,
     scored_before: Annotated[
-        datetime | None, typer.Option(help="Only those last scored before this time: continues an interrupted run.")
+        datetime | None,
+        typer.Option(
+            formats=[*_DAY, "%Y-%m-%dT%H:%M:%S", _INSTANT],
+            metavar="TIME",
+            help="Only those last scored before this time: continues an interrupted run.",
+        ),
     ] = None,
     wait: Annotated[bool, typer.Option("--wait", help="Return only when the new results are in SQL.")] = False,
 ) -> None:
@@ -106,11 +112,15 @@ def rescore(
     from hyoban.publishing import await_ledger
 
     settings, database = connect()
+    kinds = [kind] if kind else list(settings.kinds)
     if kind:
         settings.kind(kind)
+    elif others := database.run(upkeep.other_kinds, kinds):
+        # No worker takes a kind that has been removed, so its messages would wait for ever.
+        print(f"Leaving out {', '.join(others)}, which hyoban.toml does not define here")
     began = scored_before.replace(tzinfo=settings.timezone) if scored_before else database.run(upkeep.now)
-    scope = upkeep.Scope(kind, since and since.date(), until and until.date(), model_version, began)
-    print(f"If interrupted, add --scored-before {began.astimezone(settings.timezone):%Y-%m-%dT%H:%M:%S}", flush=True)
+    scope = upkeep.Scope(kinds, since and since.date(), until and until.date(), model_version, began)
+    print(f"If interrupted, add --scored-before {began.astimezone(settings.timezone):{_INSTANT}}", flush=True)
     count = after = 0
     while pks := database.run(upkeep.rescore_page, scope, after):
         count, after = count + len(pks), pks[-1]
