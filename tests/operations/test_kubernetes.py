@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import kubernetes_validate
+import psycopg
 import pytest
 import yaml
 
@@ -32,7 +33,8 @@ def test_the_deployments_and_their_shared_pod_fit_the_schema():
     assert grace > Settings.model_fields["llm_timeout_seconds"].default
 
 
-def test_each_pool_scales_on_the_backlog_of_its_own_queue(system, stepper):
+def test_each_pool_scales_on_the_backlog_of_its_own_queue(system, stepper, hyoban):
+    assert hyoban("grant", "keda", env=system.env | {"HYOBAN_READER_PASSWORD": "scaler"}).status == 0
     stepper().accept(*({"id": number, "text": "良い"} for number in range(6)))
     system.sql(
         "UPDATE hyoban_data.work SET stage = ('{llm,encoder,encoder,profile,profile,profile}'::text[])[message_pk]"
@@ -43,7 +45,8 @@ def test_each_pool_scales_on_the_backlog_of_its_own_queue(system, stepper):
         deployment = of_kind("Deployment")[scaler["spec"]["scaleTargetRef"]["name"]]
         queue = deployment["spec"]["template"]["spec"]["containers"][0]["args"][-1]
         (trigger,) = scaler["spec"]["triggers"]
-        assert system.sql(trigger["metadata"]["query"]) == [(waiting[queue],)]
+        with psycopg.connect(system.env["HYOBAN_DATABASE_URL"], user="keda", password="scaler") as reader:
+            assert reader.execute(trigger["metadata"]["query"]).fetchall() == [(waiting[queue],)]
         assert trigger["authenticationRef"]["name"] in of_kind("TriggerAuthentication")
         assert "replicas" not in deployment["spec"]
         queues.add(queue)
