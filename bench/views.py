@@ -65,6 +65,7 @@ QUERIES = {
     }.items()
     for scope, condition in {"subject": _SUBJECT, "month": _MONTH}.items()
 } | {
+    "ratings, 30 days": _BY_ASPECT.format("day BETWEEN '2025-06-01' AND '2025-06-30'"),
     "diffusion_index, one subject": "SELECT * FROM diffusion_index WHERE region = 'region-3'",
     "diffusion_index, one month": f"SELECT * FROM diffusion_index WHERE {_MONTH}",
     "low_rating_jumps, one subject": f"SELECT * FROM low_rating_jumps WHERE {_SUBJECT}",

@@ -67,10 +67,14 @@ messages = Table(
     Column("payload", LargeBinary),
     Column("seen", ARRAY(BigInteger), nullable=False),
     Column("erased_through", BigInteger),
+    # Copies small enough for an index: a region's diffusion index would otherwise read a page for each comment.
+    Column("question", Text, Computed("left(meta ->> 'question', 100)", persisted=True)),
+    Column("judgement", Double, Computed("(ratings ->> '景気')::float8", persisted=True)),
     UniqueConstraint("source", "id"),
-    Index("messages_by_subject", "subject", "day"),
-    Index("messages_by_day", "day"),
-    Index("messages_by_month", "month"),
+    Index("messages_by_subject", "subject", "day", postgresql_include=["pk", "month", "question", "judgement"]),
+    # Without pk these two are too small to scan in parallel, and Postgres reads all of the index above instead.
+    Index("messages_by_day", "day", postgresql_include=["pk"]),
+    Index("messages_by_month", "month", postgresql_include=["pk"]),
     Index("messages_by_time", "created_at"),
 )
 

@@ -60,9 +60,9 @@ COMMENT ON COLUMN public.corpora.style IS 'For example written or spoken.';
 COMMENT ON COLUMN public.corpora.words IS 'The words most characteristic of the corpus.';
 
 CREATE OR REPLACE VIEW public.diffusion_index AS
-SELECT month, subject AS region, meta ->> 'question' AS question, count(*) AS comments,
-       avg(score - 1) * 25 AS predicted, count(writer_star) AS judged, avg(writer_star - 1) * 25 AS reported
-FROM public.ratings
+SELECT month, subject AS region, question, count(*) AS comments,
+       avg(score - 1) * 25 AS predicted, count(judgement) AS judged, avg(judgement - 1) * 25 AS reported
+FROM hyoban_data.messages m JOIN hyoban_data.rating_results r ON r.message_pk = ANY(ARRAY[m.pk])
 WHERE aspect = '景気'
 GROUP BY 1, 2, 3;
 

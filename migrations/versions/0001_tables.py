@@ -52,12 +52,14 @@ CREATE TABLE hyoban_data.messages (
     payload BYTEA,
     seen BIGINT[] NOT NULL,
     erased_through BIGINT,
+    question TEXT GENERATED ALWAYS AS (left(meta ->> 'question', 100)) STORED,
+    judgement DOUBLE PRECISION GENERATED ALWAYS AS ((ratings ->> '景気')::float8) STORED,
     PRIMARY KEY (pk),
     UNIQUE (source, id)
 );
-CREATE INDEX messages_by_day ON hyoban_data.messages (day);
-CREATE INDEX messages_by_month ON hyoban_data.messages (month);
-CREATE INDEX messages_by_subject ON hyoban_data.messages (subject, day);
+CREATE INDEX messages_by_day ON hyoban_data.messages (day) INCLUDE (pk);
+CREATE INDEX messages_by_month ON hyoban_data.messages (month) INCLUDE (pk);
+CREATE INDEX messages_by_subject ON hyoban_data.messages (subject, day) INCLUDE (pk, month, question, judgement);
 CREATE INDEX messages_by_time ON hyoban_data.messages (created_at);
 
 CREATE TABLE hyoban_data.stages (
