@@ -92,7 +92,8 @@ def secured(request, tls_postgres, pems, tmp_path):
 
 def untrusted(url, pems):
     """With another authority, and with a name for the same host that its certificate does not hold."""
-    return url.replace(str(pems.trusted), str(pems.other)), url.replace("@127.0.0.1", "@localhost")
+    alias = "@127.1" if url.startswith("amqp") else "@localhost"  # kombu turns localhost into 127.0.0.1
+    return url.replace(str(pems.trusted), str(pems.other)), url.replace("@127.0.0.1", alias)
 
 
 def test_a_message_goes_all_the_way_over_tls(secured):
