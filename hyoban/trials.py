@@ -47,7 +47,7 @@ class Material:
         else:
             if missing := self.chain.headless(self.kind):
                 raise HyobanError(
-                    f"{self.kind.model} has no head for {', '.join(missing)}; give --model, or use an LLM"
+                    f"{self.kind.model} has no head for {', '.join(missing)}; change --model or --kind, or use an LLM"
                 )
             return Trial.of(self.chain, self.kind, examples, np.ones(len(examples)), None)
         usable = {row: each for row, each in enumerate(answers) if each and each.stars.keys() >= set(self.kind.aspects)}

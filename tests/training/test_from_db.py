@@ -33,8 +33,8 @@ def test_a_user_with_new_aspects_and_no_labels_trains_heads_and_turns_the_gate_o
     assert len(stored) == 200 and stored["own"] == {"風呂": 4, "食事": 5}
 
     hyoban(*train, "--kind", "hotel", env=system.env)
-    hyoban.configure("hotel", aspects=ASPECTS, model="heads")
-    output = hyoban("train", "gate", "--from-db", "--kind", "hotel", "--recall", 1, env=system.env).stdout
+    gate = ["train", "gate", "--from-db", "--kind", "hotel", "--model", "heads", "--recall", 1]
+    output = hyoban(*gate, env=system.env).stdout
     hyoban.configure("hotel", aspects=ASPECTS, model="heads", **tomllib.loads(output)["kinds"]["hotel"])
 
     work(tiny.reviews(60, seed=3), prefix="new-")

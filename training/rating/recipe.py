@@ -50,7 +50,9 @@ def train_rating(
         examples = examples.only(stars)
     own, dev = examples.split("train"), examples.split("dev")
     for name, part in (("train", own), ("dev", dev)):
-        if unlabelled := [aspect for aspect, known in zip(part.aspects, part.stars.any(0), strict=True) if not known]:
+        if unlabelled := [
+            aspect for aspect, labels in zip(part.aspects, part.stars.T, strict=True) if not labels.any()
+        ]:
             raise HyobanError(
                 f"the {name} split has no rating for {', '.join(unlabelled)}; add rows or change --aspect"
             )
