@@ -15,18 +15,7 @@ _REPORT = text("""
     ON CONFLICT (name, stage) DO UPDATE SET uses = excluded.uses, problem = excluded.problem, seen_at = now()
 """)
 
-# A pause that has just ended is still shown: the next call will most likely renew it.
-_STAGES = text("""
-    SELECT backlog.*, alive.*,
-        CASE WHEN held THEN 'paused by an operator; run `hyoban resume ' || name || '`'
-             WHEN paused_until > now() - interval '2 s' THEN pause_reason END AS paused
-    FROM public.backlog JOIN stages ON name = backlog.stage, LATERAL (
-        SELECT count(*) AS workers, array_remove(coalesce(array_agg(DISTINCT uses), '{}'), NULL) AS uses,
-            array_remove(coalesce(array_agg(DISTINCT problem), '{}'), NULL) AS problems
-        FROM workers WHERE workers.stage = backlog.stage AND seen_at > now() - interval '15 s'
-    ) AS alive
-    ORDER BY array_position('{llm,encoder,profile}', backlog.stage)
-""")
+_STAGES = text("SELECT * FROM public.stage_status ORDER BY array_position('{llm,encoder,profile}', stage)")
 
 
 def pause(connection: Connection, stage: str, seconds: float, reason: str) -> None:

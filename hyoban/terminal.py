@@ -12,7 +12,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() or char == "\u3000" else repr(char)[1:-1] for char in text)
 
 
-def _cell(value: Any) -> str:
+def spell(value: Any) -> str:
     if value is None:
         return "-"
     return f"{value:,}" if type(value) is int else f"{value:.3f}" if isinstance(value, float) else printable(str(value))
@@ -23,7 +23,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     for header in headers:
         table.add_column(header, overflow="fold")
     for row in rows:
-        table.add_row(*map(_cell, row))
+        table.add_row(*map(spell, row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200

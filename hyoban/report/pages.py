@@ -13,7 +13,7 @@ from db.connection import Database
 from hyoban import figures
 from hyoban.report.charts import COLOURS, draw
 from hyoban.report.facts import Scope, gather
-from hyoban.terminal import _cell
+from hyoban.terminal import spell
 
 _TEMPLATES = Environment(
     loader=PackageLoader("hyoban.report"),
@@ -22,7 +22,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"cell": _cell, "percent": "{:.1%}".format}
+_TEMPLATES.filters |= {"cell": spell, "percent": "{:.1%}".format}
 
 
 def write_report(path: Path, database: Database, scope: Scope, language: str, now: datetime) -> None:

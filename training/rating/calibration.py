@@ -12,7 +12,7 @@ from training.rating.metrics import macro_f1, rmse
 
 Goal = Literal["balanced", "index"]
 
-_MACRO_SHARE = 0.3  # of the error that the prior's power minimises; the rest is micro RMSE
+_MACRO_SHARE = 0.5  # of the error that the prior's power minimises; the rest is micro RMSE
 _POWERS = np.arange(0, 1.001, 0.025)
 _PULL = 2  # towards the network alone, in log-likelihood, so that a small dev split cannot run away
 _CUT_STEPS = np.arange(-0.4, 0.401, 0.02)

@@ -8,6 +8,7 @@ from typing import Any
 
 import amqp
 import kombu
+from amqp.exceptions import MessageNacked
 from kombu.exceptions import KombuError
 
 from worker.inbox.interface import BATCH, WAIT_SECONDS, BrokerDown, Delivery
@@ -49,7 +50,7 @@ class RabbitInbox:
             unconfirmed.difference_update(range(1, tag + 1) if multiple else [tag])
 
         def refuse(*_: Any) -> None:
-            raise amqp.MessageNacked("RabbitMQ refused a message, or its queue is gone")
+            raise MessageNacked("RabbitMQ refused a message, or its queue is gone")
 
         with self._connected(), self._connection.connection.channel() as channel:
             channel.confirm_select()
@@ -116,7 +117,7 @@ class RabbitInbox:
             if not self._connection:
                 self._connect()
             yield
-        except (OSError, amqp.AMQPError, amqp.MessageNacked, KombuError) as error:
+        except (OSError, amqp.AMQPError, MessageNacked, KombuError) as error:
             self.close()
             raise BrokerDown(error) from None
 
