@@ -41,7 +41,6 @@ def test_a_database_that_is_down_is_one_line(hyoban, nowhere, command):
     assert_one_line(hyoban(*command.split(), env=env), "the database is unavailable")
 
 
-@pytest.mark.xfail(reason="amqp.MessageNacked does not exist")
 @pytest.mark.parametrize("scheme", ["redis", "rediss", "amqp", "amqps"])
 def test_a_broker_that_is_down_is_one_line(hyoban, system, nowhere, scheme):
     env = system.env | {"HYOBAN_BROKER_URL": f"{scheme}://{nowhere}"}
