@@ -1,11 +1,11 @@
 """What could not be accepted or finished, kept with its original bytes."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, func, select, text, true, tuple_
+from sqlalchemy import Connection, any_, delete, func, select, text, true, tuple_
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.sql import ColumnElement
 
@@ -90,8 +90,12 @@ def purge(connection: Connection, selection: Selection) -> int:
     return connection.execute(delete(rejects).where(selection.condition)).rowcount
 
 
-def count(connection: Connection, since: datetime | None = None) -> int:
-    query = select(func.count()).select_from(rejects).where(rejects.c.failed_at >= since if since else true())
+def count(connection: Connection) -> int:
+    return connection.execute(select(func.count()).select_from(rejects)).scalar_one()
+
+
+def count_since(connection: Connection, time: datetime, sources: Collection[str]) -> int:
+    query = select(func.count()).where(rejects.c.failed_at >= time, rejects.c.source == any_(list(sources)))
     return connection.execute(query).scalar_one()
 
 

@@ -6,10 +6,15 @@ from typing import Annotated
 
 import typer
 
-from hyoban.commands import dead_letters, evaluate, operate, publish, score, serve, train_profile, train_rating
+from hyoban.commands import dead_letters, operate, serve
 from hyoban.commands.doctor import doctor
+from hyoban.commands.evaluate import evaluate, fusion, gate
+from hyoban.commands.publish import publish, schema
 from hyoban.commands.report import grant, report
+from hyoban.commands.score import score
 from hyoban.commands.train_pretrain import pretrain
+from hyoban.commands.train_profile import profile
+from hyoban.commands.train_rating import distill, rating
 from pipeline.errors import HyobanError
 
 _TRAINING_LIBRARIES = ("accelerate", "peft", "scipy", "sentencepiece", "sklearn")
@@ -18,18 +23,16 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 train = typer.Typer(help="Train models on your own data.", no_args_is_help=True)
 
 for panel, commands in {
-    "Use": (score.score, publish.publish, publish.schema, evaluate.evaluate),
+    "Use": (score, publish, schema, evaluate),
     "Analyse": (report, grant),
     "Run": (serve.demo, serve.up, serve.migrate, serve.intake, serve.worker),
-    "Operate": (operate.status, operate.pause, operate.resume, operate.rescore, operate.prune),
+    "Operate": (operate.status, doctor, operate.pause, operate.resume, operate.rescore, operate.prune),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
-for command in (train_rating.rating, train_rating.distill, evaluate.gate, evaluate.fusion, train_profile.profile):
+for command in (rating, distill, gate, fusion, profile, pretrain):
     train.command()(command)
-train.command()(pretrain)
 app.add_typer(train, name="train", rich_help_panel="Use")
-app.command(rich_help_panel="Operate")(doctor)
 app.add_typer(dead_letters.app, name="dead-letters", rich_help_panel="Operate")
 
 

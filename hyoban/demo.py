@@ -37,10 +37,9 @@ def run_demo(settings: Settings) -> None:
         "The first run downloads a base model of about 480 MB and compiles it, which takes a few minutes.", flush=True
     )
     with TemporaryDirectory(prefix="hyoban-demo-") as folder, run_stack(Path(folder), settings, quiet=True) as stack:
-        count, last = send(Reading(settings).messages(str(SAMPLE)), stack.settings)
-        assert last
-        print(f"Published {count} synthetic messages.", flush=True)
-        await_results(stack.settings, last)
+        sent = send(Reading(settings).messages(str(SAMPLE)), stack.settings)
+        print(f"Published {sent.count} synthetic messages.", flush=True)
+        await_results(stack.settings, sent)
         database = Database(stack.settings)
         for query in _QUERIES:
             print(f"\n{query};\n")

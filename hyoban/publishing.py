@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable
 from contextlib import closing
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from itertools import islice
 
 from rich.console import Console
@@ -20,20 +21,30 @@ _POLL_SECONDS = 0.2
 _SECONDS_BEFORE_HINT = 5
 
 
-def send(messages: Iterable[Message], settings: Settings) -> tuple[int, Message | None]:
-    """Returns how many were sent, and the last."""
-    count, last, remaining = 0, None, iter(messages)
+@dataclass
+class Sent:
+    began: float = field(default_factory=time.monotonic)
+    count: int = 0
+    sources: set[str] = field(default_factory=set)
+    last: Message | None = None
+
+
+def send(messages: Iterable[Message], settings: Settings) -> Sent:
+    sent, remaining = Sent(), iter(messages)
     with closing(open_inbox(settings)) as inbox:
         while batch := list(islice(remaining, BATCH)):
             inbox.publish([message.encode() for message in batch])
-            count, last = count + len(batch), batch[-1]
-    return count, last
+            sent.count, sent.last = sent.count + len(batch), batch[-1]
+            sent.sources.update(message.source for message in batch)
+    return sent
 
 
-def await_results(settings: Settings, last: Message) -> int:
-    """Wait for `last` and all that was published before it. Returns how many dead letters were added meanwhile."""
+def await_results(settings: Settings, sent: Sent) -> int:
+    """Wait for what was sent, and all before it. Returns how many dead letters its sources have had since."""
+    if not (last := sent.last):
+        return 0
     database = Database(settings)
-    began = database.run(upkeep.now)
+    began = database.run(upkeep.now) - timedelta(seconds=time.monotonic() - sent.began)
     hints = _Hints(database)
     with closing(open_inbox(settings)) as inbox:
         # RabbitMQ does not count what an intake holds, so an empty queue is not proof enough.
@@ -41,7 +52,7 @@ def await_results(settings: Settings, last: Message) -> int:
             hints.offer("the inbox is not empty yet; is `hyoban intake` running?")
             time.sleep(_POLL_SECONDS)
     await_ledger(database, database.run(upkeep.now))
-    return database.run(dead_letters.count, began)
+    return database.run(dead_letters.count_since, began, sent.sources)
 
 
 def await_ledger(database: Database, queued_by: datetime, rescoring: bool = False) -> None:

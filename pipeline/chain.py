@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from pipeline.cascade import Estimate, decide, suspicion
 from pipeline.encoder.manifest import Manifest
 from pipeline.errors import HyobanError
-from pipeline.kinds import Kind
+from pipeline.kinds import STARS, Kind
 from pipeline.llm.answers import FirstPass
 from pipeline.models import ModelError, locate, read_manifest
 from pipeline.settings import Settings
@@ -55,12 +55,15 @@ class Chain:
 
     def headless(self, kind: Kind) -> list[str]:
         """The kind's aspects that only an LLM can rate."""
-        manifest = self._load("manifest", kind.model, lambda: read_manifest(locate(kind.model), Manifest))
-        return [aspect for aspect in kind.aspects if aspect not in manifest.heads]
+        return [aspect for aspect in kind.aspects if aspect not in self._manifest(kind.model).heads]
 
     def check(self, name: str) -> None:
-        """Refuse a kind with an aspect that nothing can rate."""
+        """Refuse a kind with an aspect or a star that nothing can rate."""
         kind = self.settings.kind(name)
+        if self._manifest(kind.model).stars != STARS:
+            raise HyobanError(f"kind {name}: {kind.model} gives only some stars; name it as `rerater`, not `model`")
+        if kind.rerater and not set(kind.majority) <= set(self._manifest(kind.rerater).stars):
+            raise HyobanError(f"kind {name}: {kind.rerater} was trained for other minority stars; train it again")
         if not self.settings.uses_llm(kind) and (missing := self.headless(kind)):
             llm_fix = "set HYOBAN_LLM_MODEL" if kind.llm else "set `llm = true` and HYOBAN_LLM_MODEL"
             raise HyobanError(
@@ -112,6 +115,9 @@ class Chain:
                 if first or not (may_ask and kind.gate and suspicion(kind, list(estimate.values())) >= kind.gate):
                     results[row] = [_rating(kind, name, first, estimate.get(name), version) for name in kind.aspects]
         return results
+
+    def _manifest(self, name: str) -> Manifest:
+        return self._load("manifest", name, lambda: read_manifest(locate(name), Manifest))
 
     def _load(self, role: str, name: str, load: Callable[[], _Model]) -> _Model:
         if (role, name) not in self._models:

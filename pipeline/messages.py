@@ -64,15 +64,12 @@ def _drop_missing(ratings: Any) -> Any:
     return {name: star for name, star in ratings.items() if star is not None} if isinstance(ratings, dict) else ratings
 
 
-Name = Annotated[
-    str,
-    Field(min_length=1, max_length=MAX_NAME_CHARACTERS),
-    BeforeValidator(_spell_integer, json_schema_input_type=str | int),
-]
-Time = Annotated[
-    datetime, BeforeValidator(_read_time, json_schema_input_type=datetime | float), AfterValidator(_place_time)
-]
-Stars = Annotated[dict[str, Annotated[float, Field(ge=1, le=5, strict=True)]], BeforeValidator(_drop_missing)]
+_Spelt = Annotated[str, Field(min_length=1, max_length=MAX_NAME_CHARACTERS)]
+_SentTime = Annotated[str, Field(pattern=f"^{_ISO_DATE.pattern}")] | Annotated[float, Field(ge=1e8)]
+_Star = Annotated[float, Field(ge=1, le=5, strict=True)]
+Name = Annotated[_Spelt, BeforeValidator(_spell_integer, json_schema_input_type=_Spelt | int)]
+Time = Annotated[datetime, BeforeValidator(_read_time, json_schema_input_type=_SentTime), AfterValidator(_place_time)]
+Stars = Annotated[dict[str, _Star], BeforeValidator(_drop_missing, json_schema_input_type=dict[str, _Star | None])]
 
 
 class Message(BaseModel):
@@ -106,6 +103,20 @@ class Message(BaseModel):
 
 
 _FIELDS = frozenset(Message.model_fields)
+
+
+def json_schema() -> dict[str, Any]:
+    """The model's schema, with what `validate` adds to the model."""
+    schema = Message.model_json_schema()
+    for name, field in schema["properties"].items():
+        if name != "id" and "type" in field:
+            field["type"] = [field["type"], "null"]
+        elif name != "id" and {"type": "null"} not in field["anyOf"]:
+            field["anyOf"].append({"type": "null"})
+    schema["properties"]["subject"]["anyOf"].append({"const": ""})
+    has_text = {"required": ["text"], "properties": {"text": {"type": "string", "pattern": r"\S"}}}
+    is_delete = {"required": ["deleted"], "properties": {"deleted": {"const": True}}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema | {"anyOf": [has_text, is_delete]}
 
 
 def decode(payload: bytes) -> Any:

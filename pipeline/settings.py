@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, SecretStr, ValidationError
@@ -83,7 +84,17 @@ class Settings(BaseSettings):
         url = self.database_url if server == "database" else self.broker_url
         if url is None:
             raise HyobanError(f"HYOBAN_{server.upper()}_URL is not set; set it, or run `hyoban up` in this folder")
+        if not _is_well_formed(url.get_secret_value()):
+            raise HyobanError(f"HYOBAN_{server.upper()}_URL is malformed; percent-encode any @ / ? # in its password")
         return url.get_secret_value()
+
+
+def _is_well_formed(url: str) -> bool:
+    """A client would take part of an unescaped password for the host or the port, and quote it in its error."""
+    try:
+        return (parts := urlsplit(url)).port != 0 and parts.netloc.count("@") <= 1
+    except ValueError:
+        return False
 
 
 def load_settings() -> Settings:

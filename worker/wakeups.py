@@ -11,7 +11,7 @@ from kombu import Exchange, Queue
 
 from db.ledger import STAGES
 from pipeline.settings import Settings
-from worker.inbox.rabbitmq import tls_options
+from worker.inbox.rabbitmq import split_tls
 
 WAKE_TASK = "hyoban.wake"
 INGEST_QUEUE = "celery"  # where any client's send_task goes by default
@@ -22,7 +22,7 @@ log = structlog.get_logger()
 
 
 def make_app(settings: Settings) -> Celery:
-    url = settings.url("broker")
+    url, tls = split_tls(settings.url("broker"))
     is_amqp = url.startswith("amqp")
     arguments = {"x-queue-type": "quorum"} if is_amqp else None
     app = Celery("hyoban", set_as_current=False)
@@ -34,7 +34,7 @@ def make_app(settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_channel_error_retry=True,
         broker_transport_options=_AMQP if is_amqp else _REDIS,
-        broker_use_ssl=tls_options(url) or _redis_tls(url),
+        broker_use_ssl=tls or _redis_tls(url),
         task_queues=[
             Queue(INGEST_QUEUE, Exchange(INGEST_QUEUE), INGEST_QUEUE),
             *(Queue(name, Exchange("hyoban", "topic"), name, queue_arguments=arguments) for name in STAGES),

@@ -18,21 +18,17 @@ def publish(
     """Send a file's rows to the inbox."""
     from hyoban.publishing import await_results, send
 
-    count, last = send(reading.messages(file), reading.settings)
-    print(f"published {count:,} message(s)", file=sys.stderr)
-    if wait and last and (dead := await_results(reading.settings, last)):
+    sent = send(reading.messages(file), reading.settings)
+    print(f"published {sent.count:,} message(s)", file=sys.stderr)
+    if wait and (dead := await_results(reading.settings, sent)):
         typer.echo(
-            f"hyoban: {dead:,} message(s) became dead letters meanwhile; see `hyoban dead-letters list`", err=True
+            f"hyoban: {dead:,} message(s) from its source became dead letters; see `hyoban dead-letters list`", err=True
         )
         raise typer.Exit(1)
 
 
 def schema() -> None:
     """Print the message's JSON Schema."""
-    from pipeline.messages import Message
+    from pipeline.messages import json_schema
 
-    needs_text = {
-        "anyOf": [{"required": ["text"]}, {"required": ["deleted"], "properties": {"deleted": {"const": True}}}]
-    }
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    print(json.dumps(dialect | Message.model_json_schema() | needs_text, ensure_ascii=False, indent=2))
+    print(json.dumps(json_schema(), ensure_ascii=False, indent=2))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -43,15 +44,15 @@ def compile_once(folder: Path, version: str, cache_dir: Path) -> Path:
 class CompiledRuntime:
     """Each core reads one window at a time. Nothing is padded, so a result never depends on its batch."""
 
-    def __init__(self, cache: Path, manifest: Manifest, threads: int, exact: bool) -> None:
-        self._embeddings = np.asarray(np.load(cache / "embeddings.npy", mmap_mode="r"))
+    def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
+        self._embeddings = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._pool = ThreadPoolExecutor(threads, "encoder")
         self._threads = threads
-        facts = json.loads((cache / "facts.json").read_bytes())
-        self.windower = _windower(cache, Framing(**facts["framing"]), manifest.architecture.window)
+        facts = json.loads((compiled / "facts.json").read_bytes())
+        self.windower = _windower(compiled, Framing(**facts["framing"]), manifest.architecture.window)
         expected = np.array(facts["logits"])
         for precision in ("fp32",) if exact else ("int8", "fp32"):
-            self._session = open_session(cache / f"{precision}.onnx")
+            self._session = open_session(compiled / f"{precision}.onnx")
             self.description = f"cpu {precision}"
             if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():
                 break
@@ -72,12 +73,18 @@ def open_session(path: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _windower(cache: Path, framing: Framing, window: int) -> Windower:
-    if not (cache / "tokenizer.json").is_file():
+@cache
+def _shared_tokenizer(definition: bytes) -> Tokenizer:
+    """A multilingual vocabulary takes hundreds of megabytes, and models on one base all have the same."""
+    return Tokenizer.from_buffer(definition)
+
+
+def _windower(compiled: Path, framing: Framing, window: int) -> Windower:
+    if not (compiled / "tokenizer.json").is_file():
         from pipeline.encoder.network import load_tokenizer
 
-        return Windower.of(load_tokenizer(str(cache / "tokenizer")), window)
-    tokenizer = Tokenizer.from_file(str(cache / "tokenizer.json"))
+        return Windower.of(load_tokenizer(str(compiled / "tokenizer")), window)
+    tokenizer = _shared_tokenizer((compiled / "tokenizer.json").read_bytes())
     return Windower(
         lambda texts: [encoded.ids for encoded in tokenizer.encode_batch_fast(texts, add_special_tokens=False)],
         framing,

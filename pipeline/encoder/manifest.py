@@ -6,8 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
+from pipeline.kinds import STARS
+
 WEIGHTS = "weights.safetensors"
 NGRAMS = "ngrams.safetensors"
+RULED_OUT = -1000.0  # the bias of a star that a re-rater never gives
 BUNDLED_BASE = "base"  # a base that came from a local folder is copied in, so that the model can be moved
 
 
@@ -45,6 +48,11 @@ class Manifest(BaseModel):
     architecture: Architecture
     heads: dict[str, Head]
     seen: list[str] = []  # hashes of a few training texts, by which `evaluate` knows the training file
+
+    @property
+    def stars(self) -> tuple[int, ...]:
+        """Those that it can give: all five, unless it is a re-rater."""
+        return tuple(star for star in STARS if any(head.bias[star - 1] > RULED_OUT for head in self.heads.values()))
 
     def probabilities(self, network: np.ndarray, ngrams: np.ndarray) -> np.ndarray:
         """From both parts' logits, by text, aspect and star."""

@@ -61,6 +61,9 @@ ACCEPTED = [
     GOOD | {"subject": None, "created_at": None},
     GOOD | {"ratings": {"総合": 4.5}, "deleted": False},
     {"id": 1, "deleted": True},
+    GOOD | {"source": None, "kind": None, "meta": None, "deleted": None, "ratings": None},
+    GOOD | {"subject": "", "ratings": {"総合": None}},
+    {"id": 1, "deleted": True, "text": None},
 ]
 REFUSED = [
     [GOOD],
@@ -73,30 +76,16 @@ REFUSED = [
     *(GOOD | {"ratings": ratings} for ratings in ({"総合": 0}, {"総合": 6}, {"総合": "3"}, 3)),
     GOOD | {"meta": "plan"},
     GOOD | {"created_at": True},
-]
-SUBTLY_ACCEPTED = [
-    GOOD | {"source": None, "kind": None, "meta": None, "deleted": None, "ratings": None},
-    GOOD | {"subject": "", "ratings": {"総合": None}},
-    {"id": 1, "deleted": True, "text": None},
-]
-SUBTLY_REFUSED = [
     *(GOOD | {"id": id} for id in ("", "x" * 257)),
     *(GOOD | {"text": text} for text in ("", " \n")),
     *(GOOD | {"created_at": time} for time in ("yesterday", 20270102)),
 ]
 
 
-@pytest.mark.parametrize(
-    ("accepted", "refused"),
-    [
-        (ACCEPTED, REFUSED),
-        pytest.param(SUBTLY_ACCEPTED, SUBTLY_REFUSED, marks=pytest.mark.xfail(strict=True, reason="looser schema")),
-    ],
-)
-def test_the_schema_accepts_and_refuses_what_intake_does(hyoban, accepted, refused):
+def test_the_schema_accepts_and_refuses_what_intake_does(hyoban):
     schema = json.loads(hyoban("schema", env={}).out)
     Draft202012Validator.check_schema(schema)
-    messages, verdicts = accepted + refused, [True] * len(accepted) + [False] * len(refused)
+    messages, verdicts = ACCEPTED + REFUSED, [True] * len(ACCEPTED) + [False] * len(REFUSED)
     entries = sort_out([Delivery(encode(message)) for message in messages], Settings())
     assert [isinstance(entry, Arrival) for entry in entries] == verdicts
     assert [Draft202012Validator(schema).is_valid(message) for message in messages] == verdicts

@@ -55,11 +55,15 @@ def test_a_wrong_password_is_one_line_that_does_not_show_it(hyoban, system):
         assert_one_line(hyoban("status", env=system.env | {name: wrong}), f"the {server} is unavailable")
 
 
-@pytest.mark.xfail(strict=True, reason="the URL's parser quotes part of the password")
 @pytest.mark.parametrize("scheme", ["redis", "amqp"])
 def test_a_broker_password_that_breaks_its_url_is_not_shown(hyoban, nowhere, scheme):
     env = {"HYOBAN_BROKER_URL": f"{scheme}://{nowhere.replace('@', '/x@')}"}
     assert_one_line(hyoban("publish", "one.jsonl", env=env), "HYOBAN_BROKER_URL")
+
+
+def test_a_database_password_that_breaks_its_url_is_not_shown(hyoban, nowhere):
+    env = {"HYOBAN_DATABASE_URL": f"postgresql://{nowhere.replace('-', '@')}/x"}
+    assert_one_line(hyoban("migrate", env=env), "HYOBAN_DATABASE_URL")
 
 
 @pytest.mark.parametrize("server", ["database", "broker"])

@@ -76,7 +76,7 @@ def tls_rabbitmq(tmp_path_factory, pems, needs):
     server.stop()
 
 
-@pytest.fixture(params=["tls_redis", pytest.param("tls_rabbitmq", marks=pytest.mark.xfail(reason="ssl_ca_certs"))])
+@pytest.fixture(params=["tls_redis", "tls_rabbitmq"])
 def secured(request, tls_postgres, pems, tmp_path):
     """Both URLs name the trusted authority."""
     database_url = create_database(tls_postgres, f"tls_{secrets.token_hex(4)}")

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from tests.support.llm import completion, error
-from tests.support.system import run_hyoban
+from tests.support.system import HYOBAN, run_hyoban
 
 
 def lines(run):
@@ -58,3 +58,27 @@ def test_dead_letters_are_listed_shown_replayed_and_purged(system, stepper):
     stepper().drain()
     assert system.sql("SELECT kind, text FROM ratings ORDER BY id") == [("inn", "古い"), ("review", "新しい")]
     assert system.run("dead-letters", "purge", "--stage", "intake").stdout == "1 removed\n"
+
+
+def test_publish_wait_reports_what_became_a_dead_letter(system):
+    system.start("intake")
+    (system.folder / "mine.toml").write_text('[kinds.inn]\naspects = ["総合"]', encoding="utf-8")
+    run = system.run(
+        "publish", "-", "--kind", "inn", "--wait", input="良い\n", env={"HYOBAN_CONFIG": "mine.toml"}, check=False
+    )
+    assert run.returncode == 1 and "1 message(s) from its source became dead letters" in run.stderr
+
+
+def test_messages_past_each_limit_are_refused_under_a_cap_on_memory_and_processor_time(system):
+    capped = ["sh", "-c", 'ulimit -d 700000; ulimit -t 60; exec "$@"', "sh", *HYOBAN]
+    payloads = {
+        b'{"id": 1, "text": "' + b"a" * 30_000_000 + b'"}': "256 KiB",
+        b'{"id": 2, "text": "' + b"a" * 200_000 + b'"}': "20000 characters",
+        b'{"id": "' + b"3" * 200_000 + b'", "text": "a"}': "256 characters",
+        b"[" * 200_000: "32 levels",
+    }
+    system.publish(*payloads, {"id": 5, "text": "a"})
+    system.start("intake", program=capped)
+    system.await_count("dead_letters", 4)
+    assert all(payloads[row.payload] in row.reason for row in system.sql("SELECT * FROM dead_letters"))
+    assert system.value("SELECT sum(waiting) FROM backlog") == 1

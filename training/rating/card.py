@@ -10,7 +10,7 @@ from pipeline.encoder.manifest import Manifest
 from training.cards import training_section
 from training.rating.data import Examples
 from training.rating.metrics import macro_f1, rmse
-from training.rating.rerater import role_of, stars_of
+from training.rating.rerater import role_of
 
 
 def write_card(
@@ -24,7 +24,7 @@ def write_card(
 ) -> None:
     settings = manifest.architecture.model_dump(exclude_none=True) | facts
     role = role_of(manifest)
-    scale = "from 1 to 5" if role == "model" else f"as one of {', '.join(map(str, stars_of(manifest)))}"
+    scale = "from 1 to 5" if role == "model" else f"as one of {', '.join(map(str, manifest.stars))}"
     lines = [
         "# A hyoban rating model",
         "",

@@ -19,7 +19,7 @@ from training.rating.calibration import Goal
 from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
 from training.rating.recipe import complete
-from training.rating.rerater import offsets, stars_of
+from training.rating.rerater import offsets
 from training.run import Run, Schedule
 from training.sentences import sentences
 
@@ -56,7 +56,7 @@ def distill(
     if not texts or not held_out:
         raise HyobanError("too few texts: both the train split and the dev split need some")
     teacher = Rater(teacher_folder, settings)
-    aspects, stars = tuple(teacher.manifest.heads), stars_of(teacher.manifest)
+    aspects, stars = tuple(teacher.manifest.heads), teacher.manifest.stars
     given = Examples(aspects, texts + held_out, np.zeros(0))
     run = Run(out, f"{teacher.version} {layers} {copies} {schedule!r} {given.digest()}")
 

@@ -21,7 +21,7 @@ from training.rating.card import write_card
 from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
 from training.rating.linear import fit_ngrams
-from training.rating.rerater import offsets, restrict, stars_of
+from training.rating.rerater import offsets, restrict
 from training.run import Run, Schedule
 
 _MOST_CALIBRATION_TEXTS = 40_000
@@ -106,7 +106,7 @@ def complete(
 ) -> None:
     """Run the draft on dev as a worker would, calibrate it if there is a goal, and write its manifest and card."""
     _write_manifest(manifest, run.draft)
-    stars = stars_of(manifest)
+    stars = manifest.stars
     dev = (dev if stars == STARS else dev.only(stars)).sample(_MOST_CALIBRATION_TEXTS, 0)
     print(f"checking on {len(dev):,} dev texts", file=sys.stderr)
     rater = Rater(run.draft, settings.model_copy(update={"cache_dir": run.checkpoints / "cache"}))

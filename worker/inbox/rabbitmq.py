@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 import amqp
 import kombu
@@ -24,13 +25,18 @@ _CONFIRM_SECONDS = 30
 _GATHER_SECONDS = 0.005  # a gap this long ends a batch
 
 
-def tls_options(url: str) -> dict[str, Any] | None:
-    """kombu checks no certificate for amqps:// unless told to."""
+def split_tls(url: str) -> tuple[str, dict[str, Any] | None]:
+    """An amqps:// URL without its ssl_* parameters, which kombu would misname, and the options that replace them.
+
+    kombu checks no certificate unless told to.
+    """
     if not url.startswith("amqps://"):
-        return None
-    options = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None}  # None: each connection's own host
-    given = kombu.Connection(url).ssl
-    return options | (given if isinstance(given, dict) else {})
+        return url, None
+    address, _, query = url.partition("?")
+    given = dict(parse_qsl(query))
+    options = {name: given.pop(f"ssl_{name}", None) for name in ("ca_certs", "certfile", "keyfile")}
+    checks = {"cert_reqs": ssl.CERT_REQUIRED, "server_hostname": None}  # None: each connection's own host
+    return address + (f"?{urlencode(given)}" if given else ""), options | checks
 
 
 class RabbitInbox:
@@ -123,8 +129,8 @@ class RabbitInbox:
 
     def _connect(self) -> None:
         timeouts = {"read_timeout": _CONFIRM_SECONDS, "write_timeout": _CONFIRM_SECONDS}
-        self._connection = kombu.Connection(self._url, heartbeat=_HEARTBEAT_SECONDS, transport_options=timeouts)
-        self._connection.ssl = tls_options(self._url) or False
+        url, tls = split_tls(self._url)
+        self._connection = kombu.Connection(url, ssl=tls, heartbeat=_HEARTBEAT_SECONDS, transport_options=timeouts)
         self._connection.connect()
         self._channel = self._connection.channel()
         try:
