@@ -33,7 +33,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install -c constraints.txt -e .
+	$(BIN)/pip install -c constraints.txt -e '.[train]'
 	@touch $@
 
 .venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip

@@ -84,13 +84,13 @@ def store(
 
 
 def has_arrived(connection: Connection, message: Message) -> bool:
-    """Whether intake has stored or refused a message with this identity."""
+    """Whether intake has stored or refused this very version."""
     query = text("""
-        SELECT EXISTS (SELECT FROM messages WHERE source = :source AND id = :id)
-            OR EXISTS (SELECT FROM rejects WHERE source = :source AND id = :id OR digest = sha256(:payload))
+        SELECT EXISTS (SELECT FROM messages WHERE source = :source AND id = :id AND :fingerprint = ANY(seen))
+            OR EXISTS (SELECT FROM rejects WHERE digest = sha256(:payload))
     """)
-    values = {"source": message.source, "id": message.id, "payload": message.encode()}
-    return connection.execute(query, values).scalar_one()
+    version = {"fingerprint": message.fingerprint(), "payload": message.encode()}
+    return connection.execute(query, {"source": message.source, "id": message.id} | version).scalar_one()
 
 
 def _replace(connection: Connection, known: dict[Identity, list[Arrival]], zone: tzinfo) -> dict[int, bool]:

@@ -11,13 +11,12 @@ from sqlalchemy import Connection, Row
 from db import control, dead_letters
 from db.connection import Database
 from migrations.upgrade import is_current
-from pipeline.chain import Chain
+from pipeline.chain import HARMLESS, Chain
 from pipeline.encoder.rater import choose_device
 from pipeline.errors import HyobanError
 from pipeline.settings import Settings
 from worker.inbox import open_inbox
 
-_PROBE = "良かったです。"
 _INBOX_LOOKS = 30  # a tenth of a second apart; a working intake takes a batch well within that
 
 
@@ -107,13 +106,11 @@ def _models(chain: Chain, name: str) -> str:
     """Load and run each of the kind's models."""
     chain.check(name)
     kind = chain.settings.kind(name)
-    own = kind.model if len(chain.headless(kind)) < len(kind.aspects) else None
-    found = []
-    for model in filter(None, [own, kind.rerater]):
-        chain.estimate(model, kind.aspects, [_PROBE])
-        found.append(f"{model} {chain.rater(model).version} ({chain.rater(model).runtime.description})")
+    found = [
+        f"{model} {rater.version} ({rater.runtime.description})" for model, rater in chain.try_raters(kind).items()
+    ]
     profiler = chain.profiler(kind.profiler)
-    profiler.profile([_PROBE])
+    profiler.profile([HARMLESS])
     return ", ".join([*found, f"{kind.profiler} {profiler.version}"])
 
 
@@ -129,8 +126,8 @@ def _llm(settings: Settings) -> str:
 
     prompt = Prompt.of(min(kinds, key=lambda kind: len(kind.aspects)), settings)
     try:
-        response = Client(settings).ask(prompt, _PROBE)
-        if not read_answer(response, prompt, _PROBE).judgements:
+        response = Client(settings).ask(prompt, HARMLESS)
+        if not read_answer(response, prompt, HARMLESS).judgements:
             raise HyobanError("it refused a harmless text; check its content filter and its context size")
     except Unusable as error:
         raise HyobanError(f"{error}; check HYOBAN_LLM_FORMAT and HYOBAN_LLM_PARAMETERS") from None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pipeline.encoder.rater import Rater
     from pipeline.profiler import Profiler
 
+HARMLESS = "良かったです。"  # whatever fails on this text is at fault itself
 _Model = TypeVar("_Model")
 
 
@@ -76,6 +77,14 @@ class Chain:
         for name in self.settings.kinds:
             with suppress(ModelError):
                 self.check(name)
+
+    def try_raters(self, kind: Kind) -> dict[str, "Rater"]:
+        """The rating models that the kind uses, each loaded and run once."""
+        own = kind.model if len(self.headless(kind)) < len(kind.aspects) else None
+        raters = {model: self.rater(model) for model in (own, kind.rerater) if model}
+        for rater in raters.values():
+            rater.probabilities([HARMLESS])
+        return raters
 
     def estimate(self, model: str, aspects: Sequence[str], texts: Sequence[str]) -> list[dict[str, Estimate]]:
         """One pass over each text, for those of the aspects that the model has heads for."""

@@ -1,5 +1,8 @@
 """The shipped models, on synthetic texts."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -95,3 +98,13 @@ def test_each_distinct_ngram_has_one_bucket(texts):
     framed = [f"^{text}$" for text in texts]
     distinct = [{text[at : at + size] for size in range(1, 5) for at in range(len(text))} for text in framed]
     assert np.bincount(owners).tolist() == [len(grams) for grams in distinct]
+
+
+def test_the_review_starter_carries_over_to_longer_hotel_reviews(score):
+    """The texts are synthetic and model-labelled: a guard against regressions, not a measure of accuracy."""
+    lines = Path(__file__).with_name("synthetic_hotels.jsonl").read_text(encoding="utf-8").splitlines()
+    reviews = [json.loads(line) for line in lines]
+    scores = np.array(score(*(review["text"] for review in reviews)))
+    stars = np.array([review["ratings"]["総合"] for review in reviews])
+    assert np.corrcoef(scores, stars)[0, 1] > 0.85
+    assert scores[stars == 1].max() < scores[stars >= 4].min()

@@ -15,28 +15,17 @@ from pipeline.errors import HyobanError
 from pipeline.messages import Message
 from pipeline.settings import Settings
 from training.loop import open_device, save_whole
+from training.rating.augment import paragraphs, recombine
 from training.rating.calibration import Goal
 from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
 from training.rating.recipe import complete
 from training.rating.rerater import offsets
 from training.run import Run, Schedule
-from training.sentences import sentences
 
 _FEWEST_LABELS_TO_CALIBRATE = 500
 _TAUGHT_DEV_TEXTS = 2000
-
-
-def recombine(messages: Sequence[Message], count: int, seed: int) -> list[Message]:
-    """New texts, each a random choice of the sentences of one to three given ones."""
-    random = np.random.default_rng(seed)
-    texts = []
-    for number in range(count):
-        sources = random.integers(len(messages), size=random.integers(1, 4))
-        pool = [each for row in sources for each in sentences(messages[row].text + "\n")] or ["。"]
-        chosen = random.permutation(len(pool))[: 1 + random.binomial(len(pool) - 1, 0.5)]
-        texts.append(Message.model_construct(id=str(number), text="".join(pool[row] for row in chosen)))
-    return texts
+_TEXTS_PER_PARAGRAPH = 5
 
 
 def distill(
@@ -61,7 +50,8 @@ def distill(
     run = Run(out, f"{teacher.version} {layers} {copies} {schedule!r} {given.digest()}")
 
     seen = Examples(aspects, texts, np.zeros(0)).mementos()
-    texts += recombine(texts, copies * len(texts), schedule.seed)
+    made = copies * len(texts)
+    texts += recombine(texts, made, schedule.seed)
     checked = held_out[:_TAUGHT_DEV_TEXTS]
     lessons = run.checkpoints / "lessons.npy"
     if not lessons.is_file():
@@ -70,6 +60,7 @@ def distill(
         save_whole(lessons, softmax(logits + offsets(stars), -1))
     targets = np.load(lessons)
     train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
+    train = train.join(paragraphs(train, made // _TEXTS_PER_PARAGRAPH, schedule.seed))
 
     manifest = teacher.manifest.model_copy(deep=True)
     manifest.seen = list(dict.fromkeys(manifest.seen + seen))

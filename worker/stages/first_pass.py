@@ -15,13 +15,13 @@ from db import control, llm_calls
 from db.connection import Database
 from db.ledger import Item, Move
 from db.llm_calls import Question
-from pipeline.chain import Chain
+from pipeline.chain import HARMLESS, Chain
 from pipeline.errors import HyobanError
 from pipeline.llm.answers import FirstPass, Unusable, count_tokens, read_answer
 from pipeline.llm.client import CallFailed, Client, Unavailable
 from pipeline.llm.prompt import Prompt
 from worker import health, metrics
-from worker.stages.interface import HARMLESS, Failed, Later, Outcome
+from worker.stages.interface import Failed, Later, Outcome
 from worker.wakeups import LLM_LANES
 
 _SECONDS_FOR_A_TWIN = 0.5  # the same question is in flight for another message

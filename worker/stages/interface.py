@@ -8,8 +8,6 @@ from sqlalchemy import Connection
 
 from db.ledger import Item, Move
 
-HARMLESS = "良かったです。"  # a stage that fails on this is at fault itself
-
 
 class Done(NamedTuple):
     result: Any  # for the stage's `store`

@@ -9,9 +9,9 @@ from sqlalchemy import Connection
 from db import results
 from db.connection import Database
 from db.ledger import Item, Move
-from pipeline.chain import Chain, Rating, Unratable
+from pipeline.chain import HARMLESS, Chain, Rating, Unratable
 from pipeline.llm.answers import FirstPass
-from worker.stages.interface import HARMLESS, Done, Failed, Outcome
+from worker.stages.interface import Done, Failed, Outcome
 
 # A live message waits for the batches in progress, so on a CPU they are kept to about a tenth of a second.
 _ENCODER_CHARACTERS = {"cpu": 5_000, "cuda": 500_000}
@@ -27,11 +27,9 @@ class EncoderStage:
 
     def prepare(self, kind: str) -> str | None:
         self._chain.check(kind)
-        rules = self._chain.settings.kind(kind)
-        own = [rules.model] if len(self._chain.headless(rules)) < len(rules.aspects) else []
         description = None
-        for model in filter(None, [*own, rules.rerater]):
-            description = self._chain.rater(model).runtime.description
+        for rater in self._chain.try_raters(self._chain.settings.kind(kind)).values():
+            description = rater.runtime.description
             self.batch_characters = _ENCODER_CHARACTERS[description.split()[0]]
         return description
 
@@ -41,9 +39,7 @@ class EncoderStage:
         return [_route(ratings) for ratings in rated]
 
     def check(self, kind: str) -> None:
-        rules = self._chain.settings.kind(kind)
-        if len(self._chain.headless(rules)) < len(rules.aspects):
-            self._chain.estimate(rules.model, rules.aspects, [HARMLESS])
+        self._chain.try_raters(self._chain.settings.kind(kind))
 
     def store(self, connection: Connection, ratings: Mapping[int, Any]) -> None:
         results.store_ratings(connection, ratings)
