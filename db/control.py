@@ -53,6 +53,11 @@ def forget_workers(connection: Connection) -> None:
     connection.execute(text("DELETE FROM workers"))
 
 
+def llm_is_in_use(connection: Connection) -> bool:
+    query = text("SELECT cardinality(uses) > 0 FROM public.stage_status WHERE stage = 'llm'")
+    return connection.execute(query).scalar_one()
+
+
 def stage_states(connection: Connection) -> Sequence[Row[Any]]:
     return connection.execute(_STAGES).all()
 

@@ -1,6 +1,5 @@
 """Who decides a star."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -49,7 +48,9 @@ def suspicion(kind: Kind, estimates: Sequence[Estimate]) -> float:
 
 def decide_locally(estimate: Estimate) -> Decision:
     score = estimate.mean(prior_power=estimate.head.prior_power)
-    return Decision(1 + bisect_right(estimate.head.cuts, score), score, "local")
+    if weights := estimate.head.star_weights:
+        return Decision(max(STARS, key=lambda star: estimate.chance([star]) * weights[star - 1]), score, "local")
+    return Decision(int(score + 0.5), score, "local")
 
 
 def _fuse(fusion: Fusion, llm_star: int, estimate: Estimate) -> Decision:

@@ -98,11 +98,10 @@ class Chain:
         ]
 
     def rate(
-        self, kind: Kind, texts: Sequence[str], first_passes: Sequence[FirstPass | None]
+        self, kind: Kind, texts: Sequence[str], first_passes: Sequence[FirstPass | None], may_ask: bool
     ) -> list[list[Rating] | Unratable | None]:
         """Each text's ratings, or None where the LLM must be asked first."""
         headless = self.headless(kind)
-        may_ask = self.settings.uses_llm(kind)
         results: list[list[Rating] | Unratable | None] = [None] * len(texts)
         by_model: dict[str, list[int]] = {}
         for row, first in enumerate(first_passes):

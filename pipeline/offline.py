@@ -70,13 +70,13 @@ class OfflineChain:
         return [scored[row] for row in range(len(batch))]
 
     def _rate(self, kind: Kind, texts: list[str]) -> list[list[Rating] | HyobanError]:
-        rated = self._chain.rate(kind, texts, [None] * len(texts))
+        rated = self._chain.rate(kind, texts, [None] * len(texts), self._settings.uses_llm(kind))
         results: dict[int, list[Rating] | HyobanError] = {row: done for row, done in enumerate(rated) if done}
         if rows := [row for row in range(len(texts)) if row not in results]:
             answers = dict(zip(rows, self.first_passes(kind, [texts[row] for row in rows]), strict=True))
             results |= {row: answer for row, answer in answers.items() if isinstance(answer, Unusable)}
             usable = {row: answer for row, answer in answers.items() if isinstance(answer, FirstPass)}
-            rated = self._chain.rate(kind, [texts[row] for row in usable], list(usable.values()))
+            rated = self._chain.rate(kind, [texts[row] for row in usable], list(usable.values()), may_ask=False)
             results |= {row: done for row, done in zip(usable, rated, strict=True) if done}
         return [results[row] for row in range(len(texts))]
 

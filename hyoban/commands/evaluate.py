@@ -49,10 +49,10 @@ def evaluate(
 
     material = Material(reading, file, model)
     split_name = split or material.unseen_split()
-    train = material.examples.split("train") if split_name in ("dev", "test") else None
+    taught = material.examples if split_name in ("dev", "test") else None
     if baseline:
-        train = Examples.labelled(reading.messages(baseline), material.examples.aspects).split("train")
-    result = {"split": split_name} | measure(material.trial(split_name, first_pass), material.kind, train)
+        taught = Examples.labelled(reading.messages(baseline), material.examples.aspects)
+    result = {"split": split_name} | measure(material.trial(split_name, first_pass), material.kind, taught)
     if as_json:
         print(json.dumps(result, ensure_ascii=False))
     else:

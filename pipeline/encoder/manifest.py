@@ -33,7 +33,7 @@ class Head(BaseModel):
     ngram_weight: float = 0
     bias: list[float] = [0] * 5
     prior_power: float = 0  # probabilities are divided by the prior to this power before they are averaged
-    cuts: list[float] = [1.5, 2.5, 3.5, 4.5]  # the scores at which the star steps up
+    star_weights: list[float] | None = None  # the star is the likeliest under these; if None, the score rounded
 
     def probabilities(self, network: np.ndarray, ngrams: np.ndarray) -> np.ndarray:
         """From both parts' logits, by text and star."""

@@ -179,3 +179,12 @@ def test_the_daily_budget_pauses_the_stage_until_the_next_day(system, asking, ll
     system.sql("UPDATE hyoban_data.llm_calls SET day = day - 1")
     steps.drain()
     assert len(decided(system)) == 4
+
+
+def test_an_encoder_that_lacks_the_llms_settings_defers_to_a_live_llm_worker(system, stepper):
+    steps = stepper()
+    steps.database.run(control.report, "elsewhere", "llm", "m", None)
+    steps.accept(GOOD, BAD | {"kind": "economy"})
+    steps.step("encoder")
+    assert decided(system) == {"bad": "local"}
+    assert system.value("SELECT waiting FROM backlog WHERE stage = 'llm'") == 1

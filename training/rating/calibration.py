@@ -15,11 +15,11 @@ Goal = Literal["balanced", "index"]
 _MACRO_SHARE = 0.5  # of the error that the prior's power minimises; the rest is micro RMSE
 _POWERS = np.arange(0, 1.001, 0.025)
 _PULL = 2  # towards the network alone, in log-likelihood, so that a small dev split cannot run away
-_CUT_STEPS = np.arange(-0.4, 0.401, 0.02)
+_WEIGHT_FACTORS = [1.1**step for step in sorted(range(-8, 9), key=abs)]  # of equals, the smallest change wins
 
 
 def calibrate(dev: Examples, prior: np.ndarray, network: np.ndarray, ngrams: np.ndarray, goal: Goal) -> list[Head]:
-    """`balanced` trades a little micro RMSE for much macro. `index` keeps scores unbiased, and cuts stars for F1."""
+    """`balanced` trades a little micro RMSE for much macro. `index` keeps scores unbiased, and picks stars for F1."""
     heads = _blend(dev.targets, prior, network, ngrams)
     chances = np.stack([head.probabilities(network[:, at], ngrams[:, at]) for at, head in enumerate(heads)], 1)
     truth, weights = dev.stars, np.ones(len(dev))
@@ -36,7 +36,7 @@ def calibrate(dev: Examples, prior: np.ndarray, network: np.ndarray, ngrams: np.
     for at, head in enumerate(heads):
         head.prior_power = power
         if goal == "index" and truth[:, at].any():
-            head.cuts = _best_cuts(truth[:, [at]], scores(0)[:, [at]], np.array(head.cuts))
+            head.star_weights = _best_star_weights(truth[:, [at]], chances[:, [at]], prior[at])
     return heads
 
 
@@ -65,9 +65,11 @@ def _blend(targets: np.ndarray, prior: np.ndarray, network: np.ndarray, ngrams: 
     ]
 
 
-def _best_cuts(truth: np.ndarray, scores: np.ndarray, cuts: np.ndarray) -> list[float]:
-    weights = np.ones(len(truth))
-    for moved in [0, 1, 2, 3] * 3:
-        trials = [np.sort(cuts + step * (np.arange(4) == moved)) for step in sorted(_CUT_STEPS, key=abs)]
-        cuts = max(trials, key=lambda trial: macro_f1(truth, 1 + np.searchsorted(trial, scores, "right"), weights))
-    return cuts.round(2).tolist()
+def _best_star_weights(truth: np.ndarray, chances: np.ndarray, prior: np.ndarray) -> list[float]:
+    """Coordinate ascent on macro-F1, for one aspect."""
+    everyone = np.ones(len(truth))
+    weights = prior**-0.5
+    for moved in [*range(5)] * 2:
+        trials = [weights * factor ** (np.arange(5) == moved) for factor in _WEIGHT_FACTORS]
+        weights = max(trials, key=lambda trial: macro_f1(truth, 1 + (chances * trial).argmax(-1), everyone))
+    return (weights / weights.min()).round(3).tolist()

@@ -10,12 +10,12 @@ from pipeline.cascade import Estimate, decide, decide_locally, suspicion
 from pipeline.chain import Chain
 from pipeline.encoder.manifest import Head
 from pipeline.kinds import Kind
+from training.rating.calibration import Goal, calibrate
 from training.rating.data import Examples
 from training.rating.linear import fit_ngrams
 from training.rating.metrics import diffusion_error, summarise
 
 Estimates = list[dict[str, Estimate]]
-_BASELINE_PRIOR_POWER = 0.5
 _TEXTS_AT_ONCE = 2048
 
 
@@ -63,8 +63,9 @@ def evaluate(trial: Trial, kind: Kind, baseline: Examples | None) -> dict[str, A
     """docs/training.md describes the result."""
     examples, aspects = trial.examples, trial.examples.aspects
     raters = {}
-    if baseline and baseline.stars.any(0).all():
-        raters["TF-IDF"] = _alone(_baseline_estimates(baseline, examples.texts), aspects)
+    if baseline and (train := baseline.split("train")).stars.any(0).all():
+        goal: Goal = "index" if any(own.head.star_weights for own in trial.estimates[0].values()) else "balanced"
+        raters["TF-IDF"] = _alone(_baseline_estimates(train, baseline.split("dev"), examples.texts, goal), aspects)
     if set(aspects) <= trial.estimates[0].keys():
         raters["encoder"] = _alone(trial.estimates, aspects)
     if trial.llm_stars:
@@ -97,13 +98,20 @@ def _alone(estimates: Estimates, aspects: Sequence[str]) -> np.ndarray:
     return np.array([[decide_locally(own[name])[:2] for name in aspects] for own in estimates])
 
 
-def _baseline_estimates(train: Examples, texts: list[str]) -> Estimates:
+def _baseline_estimates(train: Examples, dev: Examples, texts: list[str], goal: Goal) -> Estimates:
+    """Calibrated on dev as a rating model is, so that the comparison is fair."""
     model = fit_ngrams(train, seed=0)
-    parts = [model.logits(texts[start : start + _TEXTS_AT_ONCE]) for start in range(0, len(texts), _TEXTS_AT_ONCE)]
-    logits = np.concatenate(parts).reshape(len(texts), -1, 5)
+
+    def logits(texts: list[str]) -> np.ndarray:
+        parts = [model.logits(texts[start : start + _TEXTS_AT_ONCE]) for start in range(0, len(texts), _TEXTS_AT_ONCE)]
+        return np.concatenate(parts).reshape(len(texts), -1, 5)
+
+    heads = [Head(prior=prior.tolist()) for prior in train.prior]
+    if len(dev):
+        held_out = logits(dev.texts)
+        heads = calibrate(dev, train.prior, held_out, np.zeros_like(held_out), goal)
     estimates: Estimates = [{} for _ in texts]
-    for at, (name, prior) in enumerate(zip(train.aspects, train.prior, strict=True)):
-        head = Head(prior=prior.tolist(), prior_power=_BASELINE_PRIOR_POWER)
-        for own, chances in zip(estimates, head.probabilities(logits[:, at], logits[:, at]).tolist(), strict=True):
+    for name, head, found in zip(train.aspects, heads, logits(texts).swapaxes(0, 1), strict=True):
+        for own, chances in zip(estimates, head.probabilities(found, np.zeros_like(found)).tolist(), strict=True):
             own[name] = Estimate(chances, head)
     return estimates

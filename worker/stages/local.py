@@ -2,15 +2,17 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
 
-from db import results
+from db import control, results
 from db.connection import Database
 from db.ledger import Item, Move
 from pipeline.chain import HARMLESS, Chain, Rating, Unratable
 from pipeline.llm.answers import FirstPass
+from worker import health
 from worker.stages.interface import Done, Failed, Outcome
 
 # A live message waits for the batches in progress, so on a CPU they are kept to about a tenth of a second.
@@ -22,6 +24,7 @@ class EncoderStage:
 
     def __init__(self, chain: Chain, database: Database) -> None:
         self._chain = chain
+        self._database = database
         self.batch_size = chain.settings.batch_size
         self.batch_characters = _ENCODER_CHARACTERS["cpu"]
 
@@ -35,7 +38,12 @@ class EncoderStage:
 
     def process(self, kind: str, items: Sequence[Item], lease: uuid.UUID) -> list[Outcome]:
         first_passes = [FirstPass.model_validate(item.first_pass) if item.first_pass else None for item in items]
-        rated = self._chain.rate(self._chain.settings.kind(kind), [item.text for item in items], first_passes)
+        rules = self._chain.settings.kind(kind)
+        may_ask = self._chain.settings.uses_llm(rules)
+        if rules.llm and not may_ask and None in first_passes:
+            # A worker added from a shell that lacks the LLM's settings must not change the method.
+            may_ask = self._database.insist(control.llm_is_in_use, partial(health.wait, self.name))
+        rated = self._chain.rate(rules, [item.text for item in items], first_passes, may_ask)
         return [_route(ratings) for ratings in rated]
 
     def check(self, kind: str) -> None:
