@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, any_, delete, func, select, text, true, tuple_
+from sqlalchemy import Connection, delete, func, select, text, true, tuple_
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.sql import ColumnElement
 
@@ -95,7 +95,7 @@ def count(connection: Connection) -> int:
 
 
 def count_since(connection: Connection, time: datetime, sources: Collection[str]) -> int:
-    query = select(func.count()).where(rejects.c.failed_at >= time, rejects.c.source == any_(list(sources)))
+    query = select(func.count()).where(rejects.c.failed_at >= time, rejects.c.source.in_(sources))
     return connection.execute(query).scalar_one()
 
 

@@ -47,16 +47,24 @@ def suspicion(kind: Kind, estimates: Sequence[Estimate]) -> float:
 
 
 def decide_locally(estimate: Estimate) -> Decision:
-    score = estimate.mean(prior_power=estimate.head.prior_power)
-    if weights := estimate.head.star_weights:
+    head = estimate.head
+    score = estimate.mean(prior_power=head.prior_power)
+    if head.stretch != 1:
+        centre = Estimate(head.prior, head).mean()
+        score = _clip(centre + head.stretch * (score - centre))
+    if weights := head.star_weights:
         return Decision(max(STARS, key=lambda star: estimate.chance([star]) * weights[star - 1]), score, "local")
     return Decision(int(score + 0.5), score, "local")
 
 
 def _fuse(fusion: Fusion, llm_star: int, estimate: Estimate) -> Decision:
     own = estimate.mean(prior_power=fusion.prior_power)
-    score = min(5.0, max(1.0, fusion.llm_weight * llm_star + (1 - fusion.llm_weight) * own + fusion.shift))
+    score = _clip(fusion.llm_weight * llm_star + (1 - fusion.llm_weight) * own + fusion.shift)
     return Decision(_nearest(score, STARS), score, "fusion")
+
+
+def _clip(score: float) -> float:
+    return min(5.0, max(1.0, score))
 
 
 def _nearest(score: float, stars: Sequence[int]) -> int:

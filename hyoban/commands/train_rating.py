@@ -23,7 +23,7 @@ LabelledFile = Annotated[str | None, typer.Argument(help="Messages with `ratings
 FromDb = Annotated[bool, typer.Option("--from-db", help="Learn from a --kind's stored writers' stars and LLM answers.")]
 Goal = Annotated[
     Literal["balanced", "index"],
-    typer.Option(help="balanced: correct scores for rare stars. index: keep averages unbiased, and pick stars for F1."),
+    typer.Option(help="balanced: correct scores for rare stars. index: fit monthly averages, and pick stars for F1."),
 ]
 Credit = Annotated[
     Path | None,

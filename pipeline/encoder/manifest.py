@@ -33,6 +33,7 @@ class Head(BaseModel):
     ngram_weight: float = 0
     bias: list[float] = [0] * 5
     prior_power: float = 0  # probabilities are divided by the prior to this power before they are averaged
+    stretch: float = 1  # of the score's distance from the prior's mean
     star_weights: list[float] | None = None  # the star is the likeliest under these; if None, the score rounded
 
     def probabilities(self, network: np.ndarray, ngrams: np.ndarray) -> np.ndarray:

@@ -39,3 +39,8 @@ def test_a_star_is_a_minority_one_exactly_when_the_llm_says_so(chances, minority
     star, score, _ = decide(Kind(aspects=("a",), minority=tuple(minority)), llm_star, Estimate(chances, HEAD))
     assert (star in minority) == (llm_star in minority)
     assert 1 <= round(score, 4) <= 5
+
+
+def test_an_index_head_stretches_the_score_and_weighs_the_star():
+    head = Head(prior=[0.2] * 5, stretch=1.5, star_weights=[1, 1, 1, 1, 4])
+    assert decide(KIND, None, Estimate([0.3, 0.2, 0.3, 0.1, 0.1], head)) == (5, pytest.approx(2.25), "local")

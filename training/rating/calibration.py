@@ -15,11 +15,13 @@ Goal = Literal["balanced", "index"]
 _MACRO_SHARE = 0.5  # of the error that the prior's power minimises; the rest is micro RMSE
 _POWERS = np.arange(0, 1.001, 0.025)
 _PULL = 2  # towards the network alone, in log-likelihood, so that a small dev split cannot run away
+_STRETCHES = np.arange(1, 2.001, 0.02)
+_FEWEST_MONTHS, _FEWEST_IN_A_MONTH = 12, 30
 _WEIGHT_FACTORS = [1.1**step for step in sorted(range(-8, 9), key=abs)]  # of equals, the smallest change wins
 
 
 def calibrate(dev: Examples, prior: np.ndarray, network: np.ndarray, ngrams: np.ndarray, goal: Goal) -> list[Head]:
-    """`balanced` trades a little micro RMSE for much macro. `index` keeps scores unbiased, and picks stars for F1."""
+    """`balanced` trades a little micro RMSE for much macro. `index` makes monthly means right, and picks stars for F1."""
     heads = _blend(dev.targets, prior, network, ngrams)
     chances = np.stack([head.probabilities(network[:, at], ngrams[:, at]) for at, head in enumerate(heads)], 1)
     truth, weights = dev.stars, np.ones(len(dev))
@@ -37,6 +39,7 @@ def calibrate(dev: Examples, prior: np.ndarray, network: np.ndarray, ngrams: np.
         head.prior_power = power
         if goal == "index" and truth[:, at].any():
             head.star_weights = _best_star_weights(truth[:, [at]], chances[:, [at]], prior[at])
+            head.stretch = _best_stretch(dev, truth[:, at], scores(0)[:, at], prior[at] @ np.arange(1, 6))
     return heads
 
 
@@ -63,6 +66,22 @@ def _blend(targets: np.ndarray, prior: np.ndarray, network: np.ndarray, ngrams: 
         )
         for share, bias in zip(prior, biases, strict=True)
     ]
+
+
+def _best_stretch(dev: Examples, truth: np.ndarray, scores: np.ndarray, centre: float) -> float:
+    """An expected star leans towards the usual one, so monthly means of them swing less than the true means do."""
+    dates = [message.created_at for message in dev.messages]
+    rows = np.flatnonzero([bool(date and star) for date, star in zip(dates, truth, strict=True)])
+    months = [date.year * 12 + date.month for row in rows if (date := dates[row])]
+    _, month, counts = np.unique(np.array(months, int), return_inverse=True, return_counts=True)
+    if (counts >= _FEWEST_IN_A_MONTH).sum() < _FEWEST_MONTHS:
+        return 1
+
+    def error(stretch: float) -> float:
+        stretched = np.clip(centre + stretch * (scores[rows] - centre), 1, 5)
+        return np.abs(np.bincount(month, stretched - truth[rows])).sum()
+
+    return round(float(min(_STRETCHES, key=error)), 2)
 
 
 def _best_star_weights(truth: np.ndarray, chances: np.ndarray, prior: np.ndarray) -> list[float]:
