@@ -21,7 +21,7 @@ _WEIGHT_FACTORS = [1.1**step for step in sorted(range(-8, 9), key=abs)]  # of eq
 
 
 def calibrate(dev: Examples, prior: np.ndarray, network: np.ndarray, ngrams: np.ndarray, goal: Goal) -> list[Head]:
-    """`balanced` trades a little micro RMSE for much macro. `index` makes monthly means right, and picks stars for F1."""
+    """`balanced` trades a little micro RMSE for much macro. `index` fits monthly means, and picks stars for F1."""
     heads = _blend(dev.targets, prior, network, ngrams)
     chances = np.stack([head.probabilities(network[:, at], ngrams[:, at]) for at, head in enumerate(heads)], 1)
     truth, weights = dev.stars, np.ones(len(dev))
