@@ -110,6 +110,9 @@ def distill(
     out: Out,
     layers: Annotated[int, typer.Option(min=1, help="How many of the teacher's layers the student keeps.")] = 4,
     copies: Annotated[int, typer.Option(min=0, help="Texts to make for each given one, by recombining sentences.")] = 4,
+    start_from: Annotated[
+        str | None, typer.Option(help="An earlier student, to go on teaching it with new texts.")
+    ] = None,
     goal: Goal = "balanced",
     epochs: Epochs = 1,
     learning_rate: Annotated[float, typer.Option(min=0)] = 1e-3,
@@ -125,7 +128,18 @@ def distill(
     folder = locate(teacher)
     messages = [message for message in reading.messages(*files) if not message.deleted]
     schedule = Schedule(epochs, learning_rate, batch_size, seed)
-    teach(folder, messages, layers, copies, schedule, goal, out, reading.settings, read_credit(credit))
+    teach(
+        folder,
+        messages,
+        layers,
+        copies,
+        schedule,
+        goal,
+        out,
+        reading.settings,
+        read_credit(credit),
+        locate(start_from) if start_from else None,
+    )
     _announce(out, messages[0].kind, reading.settings.kind(messages[0].kind))
 
 

@@ -56,4 +56,4 @@ def test_every_setting_and_key_is_documented():
     assert set(re.findall(r"^\| `HYOBAN_(\w+)`", page, re.MULTILINE)) == {
         name.upper() for name in Settings.model_fields
     }
-    assert set(re.findall(r"^\| `([a-z_]+)`", page, re.MULTILINE)) == set(Kind.model_fields)
+    assert set(re.findall(r"^\| `([a-z_]+)`", page.partition("| Key |")[2], re.MULTILINE)) == set(Kind.model_fields)

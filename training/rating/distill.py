@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS
+from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Manifest
 from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.messages import Message
+from pipeline.models import content_hash, read_manifest
 from pipeline.settings import Settings
 from training.loop import open_device, save_whole
 from training.rating.augment import paragraphs, recombine
@@ -25,7 +26,7 @@ from training.run import Run, Schedule
 
 _FEWEST_LABELS_TO_CALIBRATE = 500
 _TAUGHT_DEV_TEXTS = 2000
-_TEXTS_PER_PARAGRAPH = 5
+_MOST_PARAGRAPHS = 12_000
 
 
 def distill(
@@ -38,6 +39,7 @@ def distill(
     out: Path,
     settings: Settings,
     credit: str = "",
+    start_from: Path | None = None,
 ) -> None:
     """The student starts as the teacher's first layers and keeps its n-gram model. Test rows are never read."""
     texts = [message for message in messages if split_of(message) == "train"]
@@ -46,8 +48,16 @@ def distill(
         raise HyobanError("too few texts: both the train split and the dev split need some")
     teacher = Rater(teacher_folder, settings)
     aspects, stars = tuple(teacher.manifest.heads), teacher.manifest.stars
+    if start_from:
+        earlier = read_manifest(start_from, Manifest)
+        wanted = teacher.manifest.architecture.model_copy(update={"layers": layers})
+        if (earlier.architecture, tuple(earlier.heads)) != (wanted, aspects):
+            raise HyobanError(f"{start_from} is not a student of this teacher with {layers} layers")
     given = Examples(aspects, texts + held_out, np.zeros(0))
-    run = Run(out, f"{teacher.version} {layers} {copies} {schedule!r} {given.digest()}")
+    run = Run(
+        out,
+        f"{teacher.version} {start_from and content_hash(start_from)} {layers} {copies} {schedule!r} {given.digest()}",
+    )
 
     seen = Examples(aspects, texts, np.zeros(0)).mementos()
     made = copies * len(texts)
@@ -60,7 +70,7 @@ def distill(
         save_whole(lessons, softmax(logits + offsets(stars), -1))
     targets = np.load(lessons)
     train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
-    train = train.join(paragraphs(train, made // _TEXTS_PER_PARAGRAPH, schedule.seed))
+    train = train.join(paragraphs(train, min(made, _MOST_PARAGRAPHS), schedule.seed))
 
     manifest = teacher.manifest.model_copy(deep=True)
     manifest.seen = list(dict.fromkeys(manifest.seen + seen))
@@ -70,9 +80,18 @@ def distill(
     if (teacher_folder / NGRAMS).is_file():
         shutil.copy(teacher_folder / NGRAMS, run.draft)
     history = finetune(
-        train, dev, manifest.architecture, "ordinal", schedule, run, open_device(settings), teacher_folder, stars
+        train,
+        dev,
+        manifest.architecture,
+        "ordinal",
+        schedule,
+        run,
+        open_device(settings),
+        start_from or teacher_folder,
+        stars,
     )
     labelled = Examples.labelled(held_out, aspects)
     recalibrate = len(labelled) >= _FEWEST_LABELS_TO_CALIBRATE
     facts = {"teacher": teacher.version, "texts": len(train), "recombined copies": copies, **asdict(schedule)}
+    facts |= {"continued from": content_hash(start_from)} if start_from else {}
     complete(run, manifest, labelled, goal if recalibrate else None, settings, facts, history, credit)
