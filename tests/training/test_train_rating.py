@@ -131,6 +131,12 @@ def test_a_student_with_fewer_layers_rates_as_its_teacher_does(hyoban, model):
     scores = [each["総合"]["score"] for each in hyoban.score(UNSEEN)]
     assert np.corrcoef(scores, [1, 2, 3, 4, 5])[0, 1] > 0.9
 
+    again = ["train", "distill", model, "texts-only.jsonl", "--start-from", "student", "--out", "again"]
+    hyoban.refuses("with 2 layers", *again, "--layers", 2)
+    hyoban(*again, "--layers", 1, "--copies", 0, "--learning-rate", 1e-9)
+    before, after = (load_file(f"{folder}/{WEIGHTS}")["heads.weight"] for folder in ("student", "again"))
+    assert np.allclose(before, after, atol=1e-3)
+
 
 @pytest.mark.parametrize(
     ("fault", "options"),
