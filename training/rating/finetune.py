@@ -90,7 +90,8 @@ def finetune(
 ) -> list[tuple[float, float]]:
     """Write the best checkpoint's weights into the run's draft, and return each (epoch, dev loss)."""
     set_seed(schedule.seed)
-    body, tokenizer = load_base(architecture, architecture.base_in(run.draft))
+    attention = "eager" if device == "cpu" else None  # on a CPU, the fused kernel's backward pass doubles a step's time
+    body, tokenizer = load_base(architecture, architecture.base_in(run.draft), attn_implementation=attention)
     if architecture.lora_rank:
         _add_adapters(body, architecture.lora_rank, device)
     network = Network(body, len(train.aspects))
