@@ -23,8 +23,8 @@ def _model():
     import torch
 
     from hyoban.commands.train_rating import DEFAULT_BASE
+    from pipeline.encoder.bases import load_base
     from pipeline.encoder.manifest import Architecture
-    from pipeline.encoder.network import load_base
 
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)

@@ -10,8 +10,9 @@ os.environ["CI"] = "true"  # turns OpenVINO's and NNCF's telemetry off
 import torch
 
 from hyoban.commands.train_rating import DEFAULT_BASE
+from pipeline.encoder.bases import load_base
 from pipeline.encoder.manifest import Architecture
-from pipeline.encoder.network import Network, load_base, pad
+from pipeline.encoder.network import Network, pad
 
 _TRIAL_TEXTS = 200
 

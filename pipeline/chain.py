@@ -78,10 +78,14 @@ class Chain:
             with suppress(ModelError):
                 self.check(name)
 
-    def try_raters(self, kind: Kind) -> dict[str, "Rater"]:
-        """The rating models that the kind uses, each loaded and run once."""
+    def raters(self, kind: Kind) -> dict[str, "Rater"]:
+        """The rating models that the kind uses, loaded."""
         own = kind.model if len(self.headless(kind)) < len(kind.aspects) else None
-        raters = {model: self.rater(model) for model in (own, kind.rerater) if model}
+        return {model: self.rater(model) for model in (own, kind.rerater) if model}
+
+    def try_raters(self, kind: Kind) -> dict[str, "Rater"]:
+        """The same, each run once."""
+        raters = self.raters(kind)
         for rater in raters.values():
             rater.probabilities([HARMLESS])
         return raters

@@ -1,26 +1,36 @@
-"""Running the network on a CPU, from a cache of ONNX graphs, without importing torch."""
+"""Running the network on a CPU, from a cache of OpenVINO graphs, without importing torch."""
 
 import json
 import platform
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import openvino
 from filelock import FileLock
 from tokenizers import Tokenizer
 
 from pipeline.encoder.manifest import Manifest
+from pipeline.encoder.packing import Layout, Packing
 from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
+_BLOCK_TOKENS = 384
+_WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
+_FEW_BLOCKS = 3
+_BATCH_CHARACTERS_PER_CORE = 5_000  # a live message waits for the batches in progress
 # Mean error of the logits on the probe texts, over their spread. Processors without VNNI saturate in int8.
-_MOST_INT8_ERROR = 0.1
+_MOST_INT8_ERROR = 0.04
+
+# OpenVINO's bindings give up Python's lock while they set up C++ statics. Two threads in a first call deadlock.
+_bindings_turn = threading.Lock()
+_embeddings_by_digest: dict[str, np.ndarray] = {}  # adapters leave them as they are, so one base needs one copy
 
 
 def compile_once(folder: Path, version: str, cache_dir: Path) -> Path:
@@ -42,35 +52,58 @@ def compile_once(folder: Path, version: str, cache_dir: Path) -> Path:
 
 
 class CompiledRuntime:
-    """Each core reads one window at a time. Nothing is padded, so a result never depends on its batch."""
+    """Each core reads one block at a time. A window's logits are the same to the last bit wherever it is packed."""
 
     def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
-        self._embeddings = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
-        self._pool = ThreadPoolExecutor(threads, "encoder")
-        self._threads = threads
+        # Two for each core, so that its next block is queued while a thread waits for Python's lock.
+        self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
+        self.batch_characters = _BATCH_CHARACTERS_PER_CORE * threads
         facts = json.loads((compiled / "facts.json").read_bytes())
+        mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
+        self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
+        self._layout = layout_for(manifest, facts["shares_rows"])
         self.windower = _windower(compiled, Framing(**facts["framing"]), manifest.architecture.window)
         expected = np.array(facts["logits"])
         for precision in ("fp32",) if exact else ("int8", "fp32"):
-            self._session = open_session(compiled / f"{precision}.onnx")
+            self._graph, self._own = load_graph(compiled / f"{precision}.xml", threads), threading.local()
             self.description = f"cpu {precision}"
             if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():
                 break
 
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
-        share = -(-len(windows) // (4 * self._threads))
-        parts = [windows[start : start + share] for start in range(0, len(windows), share)]
-        return np.concatenate([logits for part in self._pool.map(self._run_each, parts) for logits in part])
+        packing = Packing(windows, self.windower.framing.padding, self._layout)
+        # A few live texts do not queue behind a backfill's blocks.
+        each = map if len(packing.blocks) <= _FEW_BLOCKS else self._feeders.map
+        return packing.means(each(self._run_block, packing.blocks))
 
-    def _run_each(self, windows: Sequence[Sequence[int]]) -> list[np.ndarray]:
-        return [self._session.run(None, {"embeddings": self._embeddings.take([ids], 0)})[0] for ids in windows]
+    def _run_block(self, block: np.ndarray) -> np.ndarray:
+        inputs = inputs_of(block, self._embeddings)
+        with _bindings_turn:
+            if not hasattr(self._own, "request"):
+                self._own.request = self._graph.create_infer_request()
+            self._own.request.start_async(inputs, share_inputs=True)
+        self._own.request.wait()
+        with _bindings_turn:
+            return self._own.request.get_output_tensor().data.copy()
 
 
-def open_session(path: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+def layout_for(manifest: Manifest, shares_rows: bool) -> Layout:
+    return Layout(_BLOCK_TOKENS, _WIDTH_STEP, manifest.architecture.window, shares_rows)
+
+
+def inputs_of(block: np.ndarray, embeddings: np.ndarray) -> list[np.ndarray]:
+    return [embeddings.take(block[0], 0), block[1:].copy()]
+
+
+def load_graph(graph: Path | openvino.Model, threads: int) -> openvino.CompiledModel:
+    options = {
+        "INFERENCE_PRECISION_HINT": "f32",  # for all that is not int8; the default is half precision where there is any
+        "NUM_STREAMS": threads,
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,  # every worker would take the same first cores
+    }
+    return openvino.Core().compile_model(graph, "CPU", options)
 
 
 @cache
@@ -81,7 +114,7 @@ def _shared_tokenizer(definition: bytes) -> Tokenizer:
 
 def _windower(compiled: Path, framing: Framing, window: int) -> Windower:
     if not (compiled / "tokenizer.json").is_file():
-        from pipeline.encoder.network import load_tokenizer
+        from pipeline.encoder.bases import load_tokenizer
 
         return Windower.of(load_tokenizer(str(compiled / "tokenizer")), window)
     tokenizer = _shared_tokenizer((compiled / "tokenizer.json").read_bytes())

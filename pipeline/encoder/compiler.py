@@ -1,5 +1,6 @@
-"""Merges a model with its base and writes it to the cache as ONNX: `python -m pipeline.encoder.compiler FROM TO`."""
+"""Merges a model with its base and writes its graphs to the cache: `python -m pipeline.encoder.compiler FROM TO`."""
 
+import hashlib
 import json
 import logging
 import shutil
@@ -9,65 +10,63 @@ from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import openvino
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
 
-from pipeline.encoder.compiled import open_session
+from pipeline.encoder.bases import load_network
+from pipeline.encoder.compiled import inputs_of, layout_for, load_graph
+from pipeline.encoder.int8 import quantise
 from pipeline.encoder.manifest import Manifest
-from pipeline.encoder.network import Network, load_network
+from pipeline.encoder.network import Network
+from pipeline.encoder.packing import Packing
 from pipeline.encoder.windows import Windower
 from pipeline.models import ModelError, read_manifest
 
-# Synthetic texts on which each graph must agree with torch.
-_PROBES = [
-    "最悪。",
-    "とても楽しかったです。また来ます!",
-    "駅から遠く、バスも1時間に1本しかないので不便だった。",
-    "部屋は清潔でしたが、朝食が冷めていました。受付の方は親切でした。",
-    "物価の上昇で来客数が減り、売上も前年を下回っている。",
-    "受注は堅調で、年末に向けて景気は良くなるとみている。",
-    "可もなく不可もなく、値段相応だと思います。",
-    "景色も料理も素晴らしく、家族みんなが喜びました。" * 5 + "ただ、帰りに長く待たされたのは残念です。" * 5,
-]
+_PROBES = Path(__file__).with_name("probes.txt")  # synthetic texts, one to a line
 
 
-class _FromEmbeddings(torch.nn.Module):
+class _ByToken(torch.nn.Module):
     """The vocabulary is most of a multilingual model. It stays outside the graph, in a file that workers map."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, embeddings: torch.Tensor) -> torch.Tensor:
-        return self.network(inputs_embeds=embeddings.float())
+    def forward(self, embeddings: torch.Tensor, layout: torch.Tensor) -> torch.Tensor:
+        return self.network.by_token(embeddings.float(), layout[0].long(), layout[1])
+
+
+def _probes(windower: Windower) -> list[list[list[int]]]:
+    """Windows to calibrate int8 on, and others to check each graph on. Both sets have long ones."""
+    lines = _PROBES.read_text(encoding="utf-8").splitlines()
+    sets = [*lines[0::3], *lines[1::3]], lines[2::3]
+    tokens = (windower.tokens([*texts, "".join(texts[::2])]) for texts in sets)
+    return [[window for ids in by_text for window in windower.split(ids)] for by_text in tokens]
 
 
 def _write(folder: Path, target: Path) -> None:
     manifest = read_manifest(folder, Manifest)
     network, tokenizer = load_network(folder, manifest, attn_implementation="eager")
     windower = Windower.of(tokenizer, manifest.architecture.window)
-    windows = [window for ids in windower.tokens(_PROBES) for window in windower.split(ids)]
+    calibration, windows = _probes(windower)
     expected = torch.cat([network(input_ids=torch.tensor([window])) for window in windows]).numpy()
-
     embeddings = network.body.get_input_embeddings().weight.half().numpy()
     np.save(target / "embeddings.npy", embeddings)
-    torch.onnx.export(
-        _FromEmbeddings(network).eval(),
-        (torch.from_numpy(embeddings[[windows[-1]]]),),
-        target / "fp32.onnx",
-        input_names=["embeddings"],
-        dynamic_axes={"embeddings": {1: "tokens"}},
-        opset_version=17,
-        dynamo=False,
+
+    layout = layout_for(manifest, network.shares_rows)
+    samples = Packing(calibration, windower.framing.padding, layout).blocks
+    graph = openvino.convert_model(
+        _ByToken(network).eval(),
+        example_input=tuple(map(torch.from_numpy, inputs_of(samples[0], embeddings))),
+        input=[([-1, -1, embeddings.shape[1]], np.float16), ([2, -1, -1], np.int32)],
     )
-    session = open_session(target / "fp32.onnx")
-    found = np.concatenate([session.run(None, {"embeddings": embeddings[[window]]})[0] for window in windows])
+    packing, run = Packing(windows, windower.framing.padding, layout), load_graph(graph, 1)
+    found = packing.means(run(inputs_of(block, embeddings))[0] for block in packing.blocks)
     if not np.allclose(found, expected, atol=0.02):
-        raise ModelError("its base gives other results in ONNX than in torch; use another architecture")
-    # MatMul alone: the heads are a Gemm, and stay exact.
-    quantize_dynamic(
-        target / "fp32.onnx", target / "int8.onnx", ["MatMul"], per_channel=True, weight_type=QuantType.QInt8
-    )
+        raise ModelError("its base gives other results in OpenVINO than in torch; use another architecture")
+    openvino.save_model(graph, target / "fp32.xml", compress_to_fp16=False)
+    quantise(graph, [(inputs_of(block, embeddings), block[2] > 0) for block in samples])
+    openvino.save_model(graph, target / "int8.xml", compress_to_fp16=False)
 
     if tokenizer.is_fast:
         tokenizer.backend_tokenizer.no_truncation()
@@ -75,7 +74,13 @@ def _write(folder: Path, target: Path) -> None:
         tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     else:
         tokenizer.save_pretrained(target / "tokenizer")
-    facts = {"framing": asdict(windower.framing), "windows": windows, "logits": expected.tolist()}
+    facts = {
+        "framing": asdict(windower.framing),
+        "shares_rows": network.shares_rows,
+        "embeddings": hashlib.sha256(embeddings).hexdigest(),
+        "windows": windows,
+        "logits": expected.tolist(),
+    }
     (target / "facts.json").write_text(json.dumps(facts))
 
 

@@ -1,19 +1,14 @@
 """The torch network, shared by training, the GPU and the compiler for the CPU."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
-from safetensors.torch import load_file
-from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
-from pipeline.encoder.manifest import WEIGHTS, Architecture, Manifest
-from pipeline.models import ModelError
-
-LORA_SCALE = 2  # alpha over rank
+# These take each token's position, and a mask by pairs of tokens. With any other, a row holds only one window.
+_SHARING_ROWS = {"bert", "roberta", "xlm-roberta", "modernbert"}
+_UNSEEN = -10_000.0  # added to an attention score: its weight is then exactly 0, and it fits in float16
 
 
 class Network(torch.nn.Module):
@@ -23,83 +18,39 @@ class Network(torch.nn.Module):
         super().__init__()
         self.body = body
         self.heads = torch.nn.Linear(body.config.hidden_size, aspects * 5)
+        self.shares_rows = body.config.model_type in _SHARING_ROWS
 
     def forward(self, mask: torch.Tensor | None = None, **inputs: torch.Tensor) -> torch.Tensor:
+        """By window, for windows that are padded to one length."""
         states = self.body(attention_mask=mask, **inputs).last_hidden_state.float()
         pooled = states.mean(1) if mask is None else (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         with torch.autocast(pooled.device.type, enabled=False):
             return self.heads(pooled)
 
+    def by_token(self, embeddings: torch.Tensor, positions: torch.Tensor, owners: torch.Tensor) -> torch.Tensor:
+        """For a block of packed windows. The heads are linear, so a window's logits are the mean of its tokens'."""
+        if self.shares_rows:
+            mask = self._masks(positions, owners, embeddings.dtype)
+            layout = {"attention_mask": mask, "position_ids": positions + first_position(self.body)}
+        else:
+            layout = {"attention_mask": (owners > 0).long()}
+        return self.heads(self.body(inputs_embeds=embeddings, **layout).last_hidden_state.float())
 
-def load_tokenizer(name: str, revision: str | None = None) -> Any:
-    settings = get_tokenizer_config(name, revision=revision)
-    if settings.get("word_tokenizer_type") != "mecab":
-        return transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-    # The first Japanese BERTs name no class and no dictionary. They were trained with IPAdic, and the library's
-    # defaults would silently skip MeCab or segment with UniDic.
-    mecab = {"mecab_dic": "ipadic"} | (settings.get("mecab_kwargs") or {})
-    return transformers.BertJapaneseTokenizer.from_pretrained(name, revision=revision, mecab_kwargs=mecab)
-
-
-def quiet_transformers() -> None:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-
-
-def load_base(
-    architecture: Architecture,
-    name: str,
-    choose_class: Callable[[Any], Any] = lambda config: transformers.AutoModel,
-    **options: Any,
-) -> tuple[Any, Any]:
-    """A base's encoder, cut to the architecture's layers, and its tokenizer."""
-    quiet_transformers()
-    revision = architecture.revision
-    try:
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision)
-        config.num_hidden_layers = min(config.num_hidden_layers, architecture.layers or config.num_hidden_layers)
-        if getattr(config, "layer_types", None):
-            config.layer_types = config.layer_types[: config.num_hidden_layers]
-        body = choose_class(config).from_pretrained(
-            name, revision=revision, config=config, dtype=torch.float32, **options
-        )
-        tokenizer = load_tokenizer(name, revision)
-    except Exception as error:  # each file format has errors of its own
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise ModelError(f"base model {name} cannot be loaded: {cause}") from error
-    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what the library makes up when it finds no files
-        raise ModelError(f"base model {name} has no tokenizer; save one beside its weights")
-    if architecture.window > (longest := _longest_window(body, architecture.window)):
-        raise ModelError(f"base model {name} reads at most {longest} tokens at once; lower --window")
-    if getattr(body, "pooler", None) is not None:
-        body.pooler = None
-    return body, tokenizer
+    def _masks(self, positions: torch.Tensor, owners: torch.Tensor, dtype: torch.dtype) -> Any:
+        """A token sees only its own window; in ModernBERT's local layers, only the part that is near."""
+        apart = owners[:, None, :, None] != owners[:, None, None, :]
+        whole = apart.to(dtype) * _UNSEEN
+        if self.body.config.model_type != "modernbert":
+            return whole
+        far = (positions[:, None, :, None] - positions[:, None, None, :]).abs() > self.body.config.sliding_window
+        return {"full_attention": whole, "sliding_attention": (apart | far).to(dtype) * _UNSEEN}
 
 
-def _longest_window(model: Any, default: int) -> int:
+def first_position(model: Any) -> int:
     """RoBERTa and XLM-R number their positions from past the padding token's id."""
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
-    return getattr(model.config, "max_position_embeddings", default) - (0 if padding is None else padding + 1)
-
-
-def load_network(folder: Path, manifest: Manifest, **options: Any) -> tuple[Network, Any]:
-    """A trained network with its adapters merged in, and its tokenizer."""
-    body, tokenizer = load_base(manifest.architecture, manifest.architecture.base_in(folder), **options)
-    network = Network(body, len(manifest.heads)).eval().requires_grad_(False)
-    trained = load_file(folder / WEIGHTS)
-    weights = network.state_dict()
-    for name, tensor in trained.items():
-        module, is_adapter, _ = name.partition(".lora_A.")
-        if is_adapter:
-            up = trained[name.replace(".lora_A.", ".lora_B.")]
-            weights[f"{module}.weight"] += LORA_SCALE * up.float() @ tensor.float()
-        elif ".lora_B." not in name:
-            weights[name].copy_(tensor)
-    # The CPU's cache holds these in half precision. Rounded here, they are the same for every runtime and its checks.
-    embeddings = body.get_input_embeddings().weight
-    embeddings.copy_(embeddings.half())
-    return network, tokenizer
+    return 0 if padding is None else padding + 1
 
 
 def pad(windows: Sequence[Sequence[int]], padding: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -22,6 +22,7 @@ class Runtime(Protocol):
 
     windower: Windower
     description: str
+    batch_characters: int  # how much text keeps the device busy for about a tenth of a second
 
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
         """Logits by window."""
@@ -46,9 +47,11 @@ def choose_device(settings: Settings) -> str:
 def _open_runtime(folder: Path, manifest: Manifest, version: str, settings: Settings) -> Runtime:
     exact = settings.precision == "fp32"
     if choose_device(settings) == "cuda":
-        from pipeline.encoder.batched import BatchedRuntime
+        from pipeline.encoder.bases import load_network
+        from pipeline.encoder.cuda import CudaRuntime
 
-        return BatchedRuntime(folder, manifest, "cuda", exact)
+        network, tokenizer = load_network(folder, manifest)
+        return CudaRuntime(network, Windower.of(tokenizer, manifest.architecture.window), exact)
     from pipeline.encoder.compiled import CompiledRuntime, compile_once
 
     return CompiledRuntime(compile_once(folder, version, settings.cache_dir), manifest, settings.cores, exact)

@@ -36,6 +36,7 @@ class Windower:
         self._reserved = frozenset(framing.reserved) - {framing.unknown}
         self._room = window - len(framing.first) - len(framing.last)
         self.framing = framing
+        self.window = window
 
     @classmethod
     def of(cls, tokenizer: Any, window: int) -> Self:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.encoder import compiled
 from pipeline.encoder.ngrams import buckets
 from pipeline.encoder.rater import Rater
 from pipeline.encoder.windows import Framing, Windower
@@ -65,7 +66,7 @@ def test_extreme_texts_are_scored(score):
 
 
 def test_a_score_does_not_depend_on_its_batch(score):
-    texts = [PRAISE, COMPLAINT * 9, "普通", PRAISE + COMPLAINT]
+    texts = [((PRAISE + COMPLAINT) * 9)[length % 7 : length] for length in range(8, 500, 11)]
     assert score(*texts) == [score(text)[0] for text in texts]
 
 
@@ -74,8 +75,13 @@ def test_int8_stays_close_to_fp32():
     fast, exact = (
         Rater(locate("starter:review"), Settings(device="cpu", precision=precision)) for precision in ("auto", "fp32")
     )
-    assert exact.runtime.description == "cpu fp32"
+    assert (fast.runtime.description, exact.runtime.description) == ("cpu int8", "cpu fp32")
     assert np.abs(fast.probabilities(texts) - exact.probabilities(texts)).max() < 0.06
+
+
+def test_int8_is_not_used_where_it_disagrees(monkeypatch):
+    monkeypatch.setattr(compiled, "_MOST_INT8_ERROR", 0.001)
+    assert Rater(locate("starter:review"), Settings(device="cpu")).runtime.description == "cpu fp32"
 
 
 def test_the_starters_are_small_and_hold_no_pickle():

@@ -8,10 +8,11 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from pipeline.encoder.batched import BatchedRuntime
-from pipeline.encoder.manifest import Manifest
+from pipeline.encoder import compiled
+from pipeline.encoder.bases import load_network
+from pipeline.encoder.cuda import CudaRuntime
 from pipeline.encoder.rater import Rater
-from pipeline.models import read_manifest
+from pipeline.encoder.windows import Windower
 from tests.training import tiny
 
 TEXTS = [row["text"] for row in tiny.reviews(12, seed=1)]
@@ -35,21 +36,29 @@ def windows_of(runtime):
     return [window for ids in runtime.windower.tokens(TEXTS) for window in runtime.windower.split(ids)]
 
 
-@pytest.fixture
-def batched(model):
-    return BatchedRuntime(model, read_manifest(model, Manifest), "cpu", exact=True)
-
-
-@pytest.mark.parametrize("name", ["ipadic", "unidic", "xlmr", "modernbert"])
-def test_the_compiled_network_agrees_with_torch_at_every_length(hyoban, trained, name):
+@pytest.mark.parametrize("name", ["ipadic", "unidic", "xlmr", "modernbert", "deberta"])
+def test_both_runtimes_agree_with_the_plain_network_at_every_length(hyoban, trained, name):
     rater = Rater(trained(name), hyoban.settings)
-    in_torch = BatchedRuntime(trained(name), rater.manifest, "cpu", exact=True)
+    network, tokenizer = load_network(trained(name), rater.manifest)
+    as_on_a_gpu = CudaRuntime(network, Windower.of(tokenizer, 128), exact=True, device="cpu")
     windows = windows_of(rater.runtime)
-    assert windows == windows_of(in_torch)
+    assert windows == windows_of(as_on_a_gpu)
     assert min(map(len, windows)) < 8 and 100 < max(map(len, windows)) <= 128
-    expected = in_torch.run(windows)
+    expected = torch.cat([network(input_ids=torch.tensor([window])) for window in windows]).numpy()
     assert expected.std(0).mean() > 0.05
-    np.testing.assert_allclose(rater.runtime.run(windows), expected, atol=0.005)
+    for runtime in (rater.runtime, as_on_a_gpu):
+        np.testing.assert_allclose(runtime.run(windows), expected, atol=0.005)
+
+
+@pytest.mark.parametrize("name", ["ipadic", "xlmr", "modernbert"])
+def test_int8_is_close_to_fp32_and_does_not_depend_on_the_packing(hyoban, trained, name, monkeypatch):
+    monkeypatch.setattr(compiled, "_MOST_INT8_ERROR", np.inf)
+    exact = Rater(trained(name), hyoban.settings).runtime
+    rounded = Rater(trained(name), hyoban.settings.model_copy(update={"precision": "auto"})).runtime
+    windows = windows_of(exact)
+    together, expected = rounded.run(windows), exact.run(windows)
+    assert 0 < np.abs(together - expected).mean() < 0.2 * expected.std(0).mean()
+    np.testing.assert_array_equal(together, np.concatenate([rounded.run([window]) for window in windows]))
 
 
 @pytest.mark.parametrize(("name", "ids"), [("ipadic", [2, 5, 12, 13, 14, 3]), ("unidic", [2, 6, 7, 12, 13, 14, 3])])
@@ -75,40 +84,3 @@ def test_a_moved_model_is_compiled_by_a_process_of_its_own(hyoban, model, tmp_pa
     shutil.copytree(model, "moved")
     rater = Rater(tmp_path / "moved", hyoban.settings.model_copy(update={"cache_dir": tmp_path / "cache"}))
     assert list(rater.probabilities(TEXTS[:12])[:, 0].argmax(-1) + 1) == [tiny.star_in(text) for text in TEXTS[:12]]
-
-
-def watch(runtime, most_tokens):
-    """The shape of each batch that the network finishes; a larger one runs out of memory."""
-    shapes = []
-
-    def check(network, arguments):
-        if arguments[0].numel() > most_tokens:
-            raise torch.OutOfMemoryError
-        shapes.append(tuple(arguments[0].shape))
-
-    runtime._network.register_forward_pre_hook(check)
-    return shapes
-
-
-def test_batches_go_longest_first_within_the_budget_and_results_come_in_input_order(batched):
-    windows = windows_of(batched) * 10
-    alone = np.concatenate([batched.run([window]) for window in windows_of(batched)] * 10)
-    shapes = watch(batched, most_tokens=2048)
-    np.testing.assert_allclose(batched.run(windows), alone, atol=1e-4)
-    lengths = [length for _, length in shapes]
-    assert 1 < len(shapes) < 10 and lengths == sorted(lengths, reverse=True)
-    assert sum(rows for rows, _ in shapes) == len(windows)
-
-
-def test_a_batch_that_runs_out_of_memory_is_halved_until_it_fits(batched):
-    windows = windows_of(batched) * 10
-    expected = batched.run(windows)
-    shapes = watch(batched, most_tokens=300)
-    np.testing.assert_allclose(batched.run(windows), expected, atol=1e-4)
-    assert max(rows for rows, _ in shapes) > 1
-
-
-def test_one_window_that_does_not_fit_in_memory_is_an_error(batched):
-    watch(batched, most_tokens=1)
-    with pytest.raises(torch.OutOfMemoryError):
-        batched.run(windows_of(batched))

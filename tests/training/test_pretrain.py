@@ -6,7 +6,7 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from pipeline.encoder.network import load_tokenizer
+from pipeline.encoder.bases import load_tokenizer
 from pipeline.encoder.windows import Framing, Windower
 from pipeline.messages import Message
 from pipeline.models import CARD, content_hash

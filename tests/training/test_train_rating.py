@@ -8,8 +8,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from pipeline.encoder.bases import load_network
 from pipeline.encoder.manifest import NGRAMS, WEIGHTS, Manifest
-from pipeline.encoder.network import load_network
 from pipeline.models import CARD, MANIFEST, content_hash, read_manifest
 from tests.training import tiny
 from tests.training.tiny import UNSEEN

@@ -97,6 +97,14 @@ def modernbert(folder):
     _save(transformers.ModernBertForMaskedLM, config, folder)
 
 
+def deberta(folder):
+    """It takes no positions, so its windows cannot share a row."""
+    size = _unigram(folder, ["<s>", "<pad>", "</s>", "<unk>", "<mask>"], "always", "XLMRobertaTokenizer")
+    attention = {"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "position_biased_input": False}
+    config = transformers.DebertaV2Config(vocab_size=size, initializer_range=0.2, **attention, **SIZE)
+    _save(transformers.DebertaV2Model, config, folder)
+
+
 def _save(model_class, config, folder):
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)

@@ -7,8 +7,8 @@ from typing import Any
 
 from transformers import AutoModelForMaskedLM, BertConfig, BertForPreTraining, set_seed
 
+from pipeline.encoder.bases import load_base, load_tokenizer, quiet_transformers
 from pipeline.encoder.manifest import Architecture
-from pipeline.encoder.network import load_base, load_tokenizer, quiet_transformers
 from pipeline.encoder.windows import Windower
 from pipeline.errors import HyobanError
 from pipeline.models import CARD

@@ -11,8 +11,9 @@ from peft import LoraConfig, inject_adapter_in_model
 from safetensors.torch import load_file, save_file
 from transformers import set_seed
 
+from pipeline.encoder.bases import LORA_SCALE, load_base
 from pipeline.encoder.manifest import WEIGHTS, Architecture
-from pipeline.encoder.network import LORA_SCALE, Network, fastest_dtype, load_base, pad
+from pipeline.encoder.network import Network, fastest_dtype, pad
 from pipeline.encoder.windows import Windower
 from pipeline.kinds import STARS
 from training.loop import Learner, fit

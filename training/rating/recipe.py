@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from pipeline.encoder.bases import load_base
 from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Architecture, Head, Manifest
-from pipeline.encoder.network import load_base
 from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.kinds import STARS

@@ -15,8 +15,7 @@ from pipeline.llm.answers import FirstPass
 from worker import health
 from worker.stages.interface import Done, Failed, Outcome
 
-# A live message waits for the batches in progress, so on a CPU they are kept to about a tenth of a second.
-_ENCODER_CHARACTERS = {"cpu": 5_000, "cuda": 500_000}
+_MOST_CHARACTERS = 100_000  # in a batch, unless a model asks for another size
 
 
 class EncoderStage:
@@ -26,14 +25,13 @@ class EncoderStage:
         self._chain = chain
         self._database = database
         self.batch_size = chain.settings.batch_size
-        self.batch_characters = _ENCODER_CHARACTERS["cpu"]
+        self.batch_characters = _MOST_CHARACTERS
 
     def prepare(self, kind: str) -> str | None:
         self._chain.check(kind)
         description = None
-        for rater in self._chain.try_raters(self._chain.settings.kind(kind)).values():
-            description = rater.runtime.description
-            self.batch_characters = _ENCODER_CHARACTERS[description.split()[0]]
+        for rater in self._chain.raters(self._chain.settings.kind(kind)).values():
+            description, self.batch_characters = rater.runtime.description, rater.runtime.batch_characters
         return description
 
     def process(self, kind: str, items: Sequence[Item], lease: uuid.UUID) -> list[Outcome]:
@@ -61,7 +59,7 @@ def _route(ratings: list[Rating] | Unratable | None) -> Outcome:
 
 class ProfileStage:
     name = "profile"
-    batch_characters = 100_000
+    batch_characters = _MOST_CHARACTERS
 
     def __init__(self, chain: Chain, database: Database) -> None:
         self._chain = chain
