@@ -52,7 +52,7 @@ class OfflineChain:
 
     def first_passes(self, kind: Kind, texts: Sequence[str]) -> list[FirstPass | Unusable]:
         distinct = list(dict.fromkeys(texts))
-        ask = partial(self._ask, Prompt.of(kind, self._settings))
+        ask = partial(self._ask, self._client, Prompt.of(kind, self._settings))
         answers = dict(zip(distinct, self._calls.map(ask, distinct), strict=True))
         return [answers[text] for text in texts]
 
@@ -86,7 +86,7 @@ class OfflineChain:
 
         return Client(self._settings)
 
-    def _ask(self, prompt: Prompt, text: str) -> FirstPass | Unusable:
+    def _ask(self, client: "Client", prompt: Prompt, text: str) -> FirstPass | Unusable:
         from pipeline.llm.client import CallFailed, Unavailable
 
         attempts = 0
@@ -94,9 +94,11 @@ class OfflineChain:
             attempts += 1
             is_last = attempts == self._settings.max_attempts
             turn = self._began + next(self._turns) * self._settings.seconds_between_llm_calls
-            time.sleep(max(0, max(turn, self._quiet_until) - time.monotonic()))
+            time.sleep(max(0, turn - time.monotonic()))
             try:
-                return read_answer(self._client.ask(prompt, text), prompt, text)
+                with client.concurrency.room_for(1):
+                    time.sleep(max(0, self._quiet_until - time.monotonic()))
+                    return read_answer(client.ask(prompt, text), prompt, text)
             except Unusable as error:
                 if is_last:
                     return error

@@ -47,7 +47,7 @@ class Settings(BaseSettings):
     llm_format: Literal["json_schema", "json_object", "none"] = "json_schema"
     llm_parameters: dict[str, Any] = {}
     llm_timeout_seconds: float = Field(60, gt=0)
-    llm_concurrency: int = Field(32, ge=1, le=2048)
+    llm_concurrency: int = Field(384, ge=1, le=2048)
     llm_requests_per_minute: float | None = Field(None, gt=0)
     llm_daily_tokens: int | None = Field(None, ge=1)
     llm_input_price: float | None = Field(None, ge=0)  # per million tokens

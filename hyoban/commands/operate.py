@@ -35,7 +35,7 @@ def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON 
     settings, database = connect()
     stages = database.run(control.stage_states)
     models = next(stage.uses for stage in stages if stage.stage == "llm")
-    tokens = database.run(llm_calls.tokens_used, datetime.now(settings.timezone).date())
+    tokens = database.run(llm_calls.spending, llm_calls.Spending(datetime.now(settings.timezone).date())).tokens
     dead = database.run(dead_letters.count)
     with closing(open_inbox(settings)) as inbox:
         unread = inbox.waiting()

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 import openai
 
 from pipeline.errors import HyobanError
+from pipeline.llm.concurrency import Concurrency
 from pipeline.llm.prompt import Prompt
 from pipeline.settings import Settings
 
@@ -42,6 +43,7 @@ class Unavailable(CallFailed):
 
 class Client:
     def __init__(self, settings: Settings) -> None:
+        self.concurrency = Concurrency(settings.llm_concurrency, settings.llm_timeout_seconds)
         # The library would send these keys and headers to our endpoint. They were set for some other program.
         for name in [name for name in os.environ if name.startswith("OPENAI_")]:
             os.environ.pop(name, None)
@@ -54,6 +56,16 @@ class Client:
 
     def ask(self, prompt: Prompt, text: str) -> bytes:
         """The response's body, unparsed. Errors quote no server's prose, which can echo the text or the key."""
+        began = time.monotonic()
+        try:
+            response = self._post(prompt, text)
+        except CallFailed:
+            self.concurrency.note(None)
+            raise
+        self.concurrency.note(time.monotonic() - began)
+        return response
+
+    def _post(self, prompt: Prompt, text: str) -> bytes:
         try:
             return self._openai.chat.completions.with_raw_response.create(
                 model=prompt.model,

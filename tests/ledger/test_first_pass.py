@@ -1,8 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
-from db import control
+from db import control, llm_calls
 from hyoban.stack.servers import free_port
 from tests.support.llm import answer, by_keyword, completion, error
 
@@ -179,6 +180,39 @@ def test_the_daily_budget_pauses_the_stage_until_the_next_day(system, asking, ll
     system.sql("UPDATE hyoban_data.llm_calls SET day = day - 1")
     steps.drain()
     assert len(decided(system)) == 4
+
+
+def test_a_running_total_of_tokens_misses_no_call_that_was_still_in_flight(system, stepper):
+    database, day = stepper().database, date(2027, 1, 2)
+
+    def call(tokens, hours_ago, key=None):
+        system.sql(
+            """INSERT INTO hyoban_data.llm_calls (day, model, input_tokens, started_at, key)
+               VALUES (%s, 'm', %s, now() - %s * interval '1 hour', %s)""",
+            *(day, tokens, hours_ago, key),
+        )
+
+    call(1, 3), call(0, 2, b"slow"), call(10, 1)
+    known = database.run(llm_calls.spending, llm_calls.Spending(day))
+    assert (known.tokens, known.settled) == (11, 1)
+    system.sql("UPDATE hyoban_data.llm_calls SET output_tokens = 100, key = NULL WHERE key IS NOT NULL")
+    call(1000, 0)
+    for _ in range(2):
+        known = database.run(llm_calls.spending, known)
+        assert (known.tokens, known.settled) == (1111, 111)
+
+
+def test_batches_grow_while_the_server_keeps_up_and_shrink_when_it_fails(asking, llm):
+    steps = asking(llm_concurrency=128)
+    stage = steps.runners["llm"].stage
+    steps.accept(*({"id": number, "text": f"良い{number}"} for number in range(150)))
+    first = stage.batch_size
+    with stage._client.concurrency.room_for(20):  # other lanes' calls
+        steps.step(*["llm"] * 5)
+    assert stage.batch_size >= 2 * first
+    llm.respond = lambda _: error(500)
+    steps.step(*["llm"] * 3)
+    assert stage.batch_size == first
 
 
 def test_an_encoder_that_lacks_the_llms_settings_defers_to_a_live_llm_worker(system, stepper):

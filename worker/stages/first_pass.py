@@ -1,11 +1,12 @@
-"""The LLM stage. An answer is committed by itself before it is parsed, and is never bought again."""
+"""The LLM stage. An answer is committed as soon as it arrives, before it is parsed, and is never bought again."""
 
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +15,7 @@ from sqlalchemy import Connection
 from db import control, llm_calls
 from db.connection import Database
 from db.ledger import Item, Move
-from db.llm_calls import Question
+from db.llm_calls import Answer, Question, Spending
 from pipeline.chain import HARMLESS, Chain
 from pipeline.errors import HyobanError
 from pipeline.llm.answers import FirstPass, Unusable, count_tokens, read_answer
@@ -46,7 +47,13 @@ class FirstPassStage:
         self._database = database
         self._client = Client(self._settings) if self._settings.llm_model else None
         self._calls = ThreadPoolExecutor(self._settings.llm_concurrency, "llm")
-        self.batch_size = -(-self._settings.llm_concurrency // LLM_LANES)
+        self._spending = Spending(date.min)
+        self._unstored: list[Answer] = []
+        self._storing = threading.Lock()
+
+    @property
+    def batch_size(self) -> int:
+        return max(1, self._client.concurrency.limit // LLM_LANES) if self._client else 1
 
     def prepare(self, kind: str) -> str | None:
         if not self._client:
@@ -57,7 +64,12 @@ class FirstPassStage:
         rules = self._settings.kind(kind)
         if not rules.llm:
             return [Move("encoder") for _ in items]
-        return list(self._calls.map(partial(self._judge, Prompt.of(rules, self._settings), lease), items))
+        assert self._client
+        prompt, today = Prompt.of(rules, self._settings), datetime.now(self._settings.timezone).date()
+        questions = [Question(item.pk, lease, prompt.key(item.text), item.text, prompt.model, today) for item in items]
+        with self._client.concurrency.room_for(len(items)):
+            turns = self._insist(partial(self._begin, prompt, questions))
+            return list(self._calls.map(partial(self._judge, prompt), items, questions, turns))
 
     def check(self, kind: str) -> None:
         """A probe would be paid for, and failed calls are judged one by one."""
@@ -65,10 +77,7 @@ class FirstPassStage:
     def store(self, connection: Connection, results: Mapping[int, Any]) -> None:
         """The answers are stored already."""
 
-    def _judge(self, prompt: Prompt, lease: uuid.UUID, item: Item) -> Outcome:
-        today = datetime.now(self._settings.timezone).date()
-        question = Question(item.pk, lease, prompt.key(item.text), item.text, prompt.model, today)
-        turn = self._insist(partial(self._begin, prompt, question))
+    def _judge(self, prompt: Prompt, item: Item, question: Question, turn: FirstPass | Later | _Turn) -> Outcome:
         if isinstance(turn, FirstPass):
             metrics.LLM_CALLS.labels("reused").inc()
             return Move("encoder", turn.model_dump())
@@ -99,11 +108,20 @@ class FirstPassStage:
             metrics.LLM_CALLS.labels("failed").inc()
             return error
         tokens = count_tokens(response)
-        self._insist(partial(self._record_answer, call, question, response, tokens))
+        prices = self._settings.llm_input_price, self._settings.llm_output_price
+        cost = sum((price or 0) * count for price, count in zip(prices, tokens, strict=True)) / 1e6
+        self._keep(Answer(question, response, call, *tokens, None if prices == (None, None) else cost))
         metrics.LLM_CALLS.labels("answered").inc()
         for direction, count in zip(("input", "output"), tokens, strict=True):
             metrics.LLM_TOKENS.labels(direction).inc(count)
         return response
+
+    def _keep(self, answer: Answer) -> None:
+        """Answers that arrive while one is being committed share the next transaction."""
+        self._unstored.append(answer)
+        with self._storing:
+            if answers := [self._unstored.pop() for _ in range(len(self._unstored))]:
+                self._insist(partial(llm_calls.keep, answers=answers))
 
     def _is_at_fault(self, item: Item, prompt: Prompt, question: Question, error: CallFailed) -> bool:
         """A text is blamed only if the server has answered something else since this text last failed."""
@@ -113,51 +131,57 @@ class FirstPassStage:
             return True
         if item.failures >= _FAILURES_BEFORE_A_PROBE:
             probe = question._replace(text=HARMLESS, key=prompt.key(HARMLESS))
-            call = self._insist(partial(llm_calls.open_call, question=probe))
+            call = self._insist(partial(llm_calls.open_calls, questions=[probe])).get(item.pk)
             if call and isinstance(self._call(call, prompt, probe), bytes):
                 return True
         self._insist(partial(control.pause, stage=self.name, seconds=_OUTAGE_PAUSE_SECONDS, reason=str(error)))
         return False
 
-    def _begin(self, prompt: Prompt, question: Question, connection: Connection) -> FirstPass | Later | _Turn:
-        """The call is opened before stored answers are read: the other order could miss one that lands between."""
-        call = llm_calls.open_call(connection, question)
-        if call is None:
-            return Later(_SECONDS_FOR_A_TWIN)
-        for response in llm_calls.stored(connection, question.key):
-            with suppress(Unusable):
-                answer = read_answer(response, prompt, question.text)
-                llm_calls.keep(connection, question, response)
-                llm_calls.cancel_call(connection, call)
-                return answer
-        budget = self._settings.llm_daily_tokens
-        if budget and llm_calls.tokens_used(connection, question.day) >= budget:
-            reason = f"today's {budget:,} tokens are spent; wait for midnight or raise HYOBAN_LLM_DAILY_TOKENS"
-            control.pause(connection, self.name, _BUDGET_PAUSE_SECONDS, reason)
-        if self._cancel_if_paused(call, connection):
-            return Later()
-        spacing = self._settings.seconds_between_llm_calls
-        wait = llm_calls.book_turn(connection, spacing) if spacing else 0
-        if wait is None:
-            llm_calls.cancel_call(connection, call)
-            return Later()
-        return _Turn(call, wait)
+    def _begin(
+        self, prompt: Prompt, questions: Sequence[Question], connection: Connection
+    ) -> list[FirstPass | Later | _Turn]:
+        """Calls are opened before stored answers are read: the other order could miss one that lands between."""
+        calls = llm_calls.open_calls(connection, questions)
+        opened = [question for question in questions if question.pk in calls]
+        turns: dict[int, FirstPass | Later | _Turn] = {**self._reuse(prompt, opened, connection)}
+        unanswered = [question.pk for question in opened if question.pk not in turns]
+        if unanswered and self._may_call(questions[0].day, connection):
+            spacing = self._settings.seconds_between_llm_calls
+            for pk in unanswered:
+                if (wait := llm_calls.book_turn(connection, spacing) if spacing else 0) is None:
+                    break
+                turns[pk] = _Turn(calls[pk], wait)
+        llm_calls.cancel_calls(connection, [calls[pk] for pk in calls if not isinstance(turns.get(pk), _Turn)])
+        return [turns.get(each.pk, Later(0 if each.pk in calls else _SECONDS_FOR_A_TWIN)) for each in questions]
+
+    def _reuse(self, prompt: Prompt, questions: Sequence[Question], connection: Connection) -> dict[int, FirstPass]:
+        responses = llm_calls.stored(connection, [question.key for question in questions])
+        found, copies = {}, []
+        for question in questions:
+            for response in responses.get(question.key, ()):
+                with suppress(Unusable):
+                    found[question.pk] = read_answer(response, prompt, question.text)
+                    copies.append(Answer(question, response))
+                    break
+        llm_calls.keep(connection, copies)
+        return found
+
+    def _may_call(self, day: date, connection: Connection) -> bool:
+        if budget := self._settings.llm_daily_tokens:
+            known = self._spending
+            self._spending = known = llm_calls.spending(connection, known if known.day == day else Spending(day))
+            if known.tokens >= budget:
+                reason = f"today's {budget:,} tokens are spent; wait for midnight or raise HYOBAN_LLM_DAILY_TOKENS"
+                control.pause(connection, self.name, _BUDGET_PAUSE_SECONDS, reason)
+        return not control.is_paused(connection, self.name)
 
     def _cancel_if_paused(self, call: int, connection: Connection) -> bool:
         if paused := control.is_paused(connection, self.name):
-            llm_calls.cancel_call(connection, call)
+            llm_calls.cancel_calls(connection, [call])
         return paused
 
-    def _record_answer(
-        self, call: int, question: Question, response: bytes, tokens: tuple[int, int], connection: Connection
-    ) -> None:
-        prices = self._settings.llm_input_price, self._settings.llm_output_price
-        cost = sum((price or 0) * count for price, count in zip(prices, tokens, strict=True)) / 1e6
-        llm_calls.keep(connection, question, response, call)
-        llm_calls.close_call(connection, call, "answered", tokens, None if prices == (None, None) else cost)
-
     def _record_failure(self, call: int, error: CallFailed, connection: Connection) -> None:
-        llm_calls.close_call(connection, call, "failed")
+        llm_calls.fail_call(connection, call)
         if isinstance(error, Unavailable):
             control.pause(connection, self.name, error.seconds, str(error))
 

@@ -31,8 +31,10 @@ Outcome = Done | Move | Failed | Later
 
 class Stage(Protocol):
     name: str
-    batch_size: int
     batch_characters: int
+
+    @property
+    def batch_size(self) -> int: ...
 
     def prepare(self, kind: str) -> str | None:
         """Load what the kind needs, before any row is claimed, and name it for `status`. May block for minutes."""
