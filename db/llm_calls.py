@@ -122,7 +122,7 @@ def open_calls(connection: Connection, questions: Sequence[Question]) -> dict[in
     """By message, the new call's number; none while the same question is in flight for another. All of one batch."""
     columns = {"keys": [question.key for question in questions], "pks": [question.pk for question in questions]}
     connection.execute(text(_GIVE_UP.format("key = ANY(:keys)")), columns)
-    return dict(connection.execute(_OPEN, questions[0]._asdict() | columns).tuples().all())
+    return dict(connection.execute(_OPEN, questions[0]._asdict() | columns).all())
 
 
 def give_up_lost(connection: Connection) -> None:

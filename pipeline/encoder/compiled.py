@@ -117,9 +117,4 @@ def _windower(compiled: Path, framing: Framing, window: int) -> Windower:
         from pipeline.encoder.bases import load_tokenizer
 
         return Windower.of(load_tokenizer(str(compiled / "tokenizer")), window)
-    tokenizer = _shared_tokenizer((compiled / "tokenizer.json").read_bytes())
-    return Windower(
-        lambda texts: [encoded.ids for encoded in tokenizer.encode_batch_fast(texts, add_special_tokens=False)],
-        framing,
-        window,
-    )
+    return Windower.of_backend(_shared_tokenizer((compiled / "tokenizer.json").read_bytes()), framing, window)

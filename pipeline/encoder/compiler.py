@@ -69,8 +69,6 @@ def _write(folder: Path, target: Path) -> None:
     openvino.save_model(graph, target / "int8.xml", compress_to_fp16=False)
 
     if tokenizer.is_fast:
-        tokenizer.backend_tokenizer.no_truncation()
-        tokenizer.backend_tokenizer.no_padding()
         tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     else:
         tokenizer.save_pretrained(target / "tokenizer")

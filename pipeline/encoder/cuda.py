@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -19,6 +20,11 @@ _WARM_UPS = 3  # libraries choose kernels and allocate workspace on their first 
 _device_turn = threading.Lock()
 
 Step = Callable[[torch.Tensor], torch.Tensor]
+
+
+@cache
+def _recording_stream() -> torch.cuda.Stream:
+    return torch.cuda.Stream()
 
 
 class CudaRuntime:
@@ -46,9 +52,7 @@ class CudaRuntime:
             packing = Packing(windows, self.windower.framing.padding, layout)
             with _device_turn, torch.inference_mode():
                 try:
-                    # All are queued before any is awaited.
-                    queued = [self._queue(torch.from_numpy(block)) for block in packing.blocks]
-                    by_block = [logits.cpu().numpy() for logits in queued]
+                    by_block = [self._run_block(torch.from_numpy(block)).cpu().numpy() for block in packing.blocks]
                     break
                 except torch.OutOfMemoryError:
                     if all(block.shape[1] == 1 for block in packing.blocks):
@@ -57,7 +61,8 @@ class CudaRuntime:
                     self._graphs, self._pool = {}, None
         return packing.means(by_block)
 
-    def _queue(self, block: torch.Tensor) -> torch.Tensor:
+    def _run_block(self, block: torch.Tensor) -> torch.Tensor:
+        """The result is valid only until the next block runs."""
         _, rows, width = block.shape
         if not self._records:
             return self._step(block.to(self._device))
@@ -73,20 +78,20 @@ class CudaRuntime:
     def _record(self, rows: int, width: int) -> Step:
         """The step for blocks of up to this many rows. Spare rows hold what an earlier block left, and are ignored."""
         cells = torch.zeros((3, rows, width), dtype=torch.int32, device=self._device)
-        side = torch.cuda.Stream()
+        side = _recording_stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(_WARM_UPS):
                 self._step(cells)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, self._pool, side, capture_error_mode="thread_local"):
             logits = self._step(cells)
         self._pool = graph.pool()
 
         def replay(block: torch.Tensor) -> torch.Tensor:
             cells[:, : block.shape[1]].copy_(block)
             graph.replay()
-            return logits[: block.shape[1]].clone()  # the next graph may write over it
+            return logits[: block.shape[1]]
 
         return replay

@@ -71,7 +71,7 @@ class Rater:
         logits = np.zeros((2, len(texts), len(self.manifest.heads) * 5), np.float32)
         for number in np.unique(passes):
             rows = slice(*np.searchsorted(passes, [number, number + 1]))
-            logits[0, rows] = self._read_in_windows(cleaned[rows])
+            logits[0, rows] = self.runtime.windower.read(cleaned[rows], self.runtime.run)
             if self._ngrams:
                 logits[1, rows] = self._ngrams.logits(cleaned[rows])
         network, ngrams = logits.reshape(2, len(texts), len(self.manifest.heads), 5)
@@ -80,11 +80,3 @@ class Rater:
     def probabilities(self, texts: Sequence[str]) -> np.ndarray:
         """By text, aspect and star."""
         return self.manifest.probabilities(*self.logits(texts))
-
-    def _read_in_windows(self, texts: Sequence[str]) -> np.ndarray:
-        """Each text's logits: those of its windows, averaged."""
-        windower = self.runtime.windower
-        by_text = [windower.split(ids) for ids in windower.tokens(texts)]
-        counts = np.array([len(windows) for windows in by_text])
-        by_window = self.runtime.run([window for windows in by_text for window in windows])
-        return np.add.reduceat(by_window, np.cumsum(counts) - counts) / counts[:, None]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 _PIECE_CHARACTERS = 20_000  # MeCab, inside some tokenizers, crashes on far longer input, which NFKC can produce
 
 Tokenize = Callable[[list[str]], list[list[int]]]
@@ -40,15 +42,36 @@ class Windower:
 
     @classmethod
     def of(cls, tokenizer: Any, window: int) -> Self:
-        """For a tokenizer of the transformers library; those are not safe to share between threads."""
-        lock = threading.Lock()
+        """For a tokenizer of the transformers library."""
+        framing = Framing.of(tokenizer)
+        if tokenizer.is_fast:
+            tokenizer.backend_tokenizer.no_truncation()
+            tokenizer.backend_tokenizer.no_padding()
+            return cls.of_backend(tokenizer.backend_tokenizer, framing, window)
+        lock = threading.Lock()  # MeCab's results are not safe to share between threads
 
         def tokenize(texts: list[str]) -> list[list[int]]:
             with lock:
                 encoded = tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
             return encoded["input_ids"]
 
-        return cls(tokenize, Framing.of(tokenizer), window)
+        return cls(tokenize, framing, window)
+
+    @classmethod
+    def of_backend(cls, backend: Any, framing: Framing, window: int) -> Self:
+        """For one of the tokenizers library, which works on every core and outside Python's lock."""
+
+        def tokenize(texts: list[str]) -> list[list[int]]:
+            return [encoded.ids for encoded in backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+        return cls(tokenize, framing, window)
+
+    def read(self, texts: Sequence[str], run: Callable[[list[list[int]]], np.ndarray]) -> np.ndarray:
+        """Each text's logits: those that `run` gives its windows, averaged."""
+        by_text = [self.split(ids) for ids in self.tokens(texts)]
+        counts = np.array([len(windows) for windows in by_text])
+        by_window = run([window for windows in by_text for window in windows])
+        return np.add.reduceat(by_window, np.cumsum(counts) - counts) / counts[:, None]
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's ids, uncut. A literal "[SEP]" or "</s>" stays a word, and never acts as the special token."""

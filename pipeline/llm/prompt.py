@@ -23,14 +23,23 @@ def _object(properties: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def _schema(kind: Kind) -> dict[str, Any]:
-    # Keys are generated in this order, so the star is chosen after its evidence.
-    judgement = {
-        "evidence": {"type": "string"},
-        "mentioned": {"type": "boolean"},
-        "star": {"type": "integer", "enum": list(STARS)},
+# Keys are generated in this order, so the star is chosen after its evidence.
+_JUDGEMENT = _object(
+    {"evidence": {"type": "string"}, "mentioned": {"type": "boolean"}, "star": {"type": "integer", "enum": list(STARS)}}
+)
+
+
+def _parameters(kind: Kind, settings: Settings, abridged: bool) -> dict[str, Any]:
+    """Servers may bill the schema as input. Abridged, it spells a judgement out once for all aspects."""
+    schema = _object(dict.fromkeys(kind.aspects, {"$ref": "#/$defs/j"} if abridged else _JUDGEMENT))
+    schema |= {"$defs": {"j": _JUDGEMENT}} if abridged else {}
+    strict = {"name": "ratings", "strict": True, "schema": schema}
+    formats: dict[str, dict[str, Any]] = {
+        "json_schema": {"response_format": {"type": "json_schema", "json_schema": strict}},
+        "json_object": {"response_format": {"type": "json_object"}},
+        "none": {},
     }
-    return _object(dict.fromkeys(kind.aspects, _object(judgement)))
+    return formats[settings.llm_format] | settings.llm_parameters
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,9 @@ class Prompt:
             aspects="、".join(f"「{aspect}」" for aspect in kind.aspects),
             levels="、".join(f"{star}={level}" for star, level in zip(STARS, kind.levels, strict=True)),
         )
-        schema = {"name": "ratings", "strict": True, "schema": _schema(kind)}
-        formats: dict[str, dict[str, Any]] = {
-            "json_schema": {"response_format": {"type": "json_schema", "json_schema": schema}},
-            "json_object": {"response_format": {"type": "json_object"}},
-            "none": {},
-        }
-        parameters = formats[settings.llm_format] | settings.llm_parameters
-        digest = hashlib.sha256(json.dumps([instructions, parameters], sort_keys=True).encode()).hexdigest()
+        meaning = [instructions, _parameters(kind, settings, abridged=False)]
+        digest = hashlib.sha256(json.dumps(meaning, sort_keys=True).encode()).hexdigest()
+        parameters = _parameters(kind, settings, abridged=len(kind.aspects) > 1)
         return cls(kind.aspects, settings.llm_model, instructions, parameters, f"{settings.llm_model}@{digest[:8]}")
 
     def key(self, text: str) -> bytes:

@@ -5,6 +5,7 @@ from email.utils import formatdate
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
 
 from pipeline.kinds import Kind
 from pipeline.llm.answers import Unusable, count_tokens, read_answer
@@ -42,8 +43,13 @@ def test_one_strict_request_covers_every_aspect_and_the_text_stays_data(llm):
     ]
     schema = request.body["response_format"]["json_schema"]["schema"]
     assert schema["required"] == ["部屋", "食事"] and schema["additionalProperties"] is False
-    assert schema["properties"]["食事"]["required"] == ["evidence", "mentioned", "star"]
+    assert [each["required"] for each in schema["$defs"].values()] == [["evidence", "mentioned", "star"]]
+    assert [Draft202012Validator(schema).is_valid(json.loads(judged(star))) for star in (4, 6)] == [True, False]
     assert count_tokens(response) == (100, 20)
+
+
+def test_the_prompts_version_holds_so_that_stored_answers_are_not_bought_again():
+    assert PROMPT.version == "m@1b9f90ba"
 
 
 def test_openai_variables_are_neither_consent_nor_sent(llm, monkeypatch):
