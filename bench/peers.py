@@ -5,8 +5,6 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
-os.environ["CI"] = "true"  # turns OpenVINO's and NNCF's telemetry off
-
 import torch
 
 from hyoban.commands.train_rating import DEFAULT_BASE
@@ -28,6 +26,7 @@ class _Plain(torch.nn.Module):
 
 class Peers:
     def __init__(self, folder, texts, cores):
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # importing pipeline.encoder has turned off the others'
         import nncf
         import onnxruntime
         import openvino

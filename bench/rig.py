@@ -12,10 +12,15 @@ import psycopg
 from bench.texts import as_payloads
 from db import control
 from db.connection import Database
+from db.ledger import STAGES
 from hyoban.stack.servers import Postgres, Redis
-from tests.support.system import HYOBAN, System, create_database, until
+from pipeline.settings import Settings
+from tests.support.system import HYOBAN, System, create_database, run_hyoban, until
 
 RUNS = 3
+CORES = Settings().cores
+STACK = ["encoder", "profile"]  # what `hyoban up` starts
+_PUBLISHED_AT_ONCE = 20_000
 _numbers = count()
 
 
@@ -23,10 +28,14 @@ def median(measure):
     return statistics.median(measure() for _ in range(RUNS))
 
 
+def show(name, value, unit="texts/s"):
+    print(f"{name:<78}{value:>10,.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}", flush=True)
+
+
 class Rig(ExitStack):
-    def __init__(self, folder):
+    def __init__(self, folder, reviews=None):
         super().__init__()
-        self.folder = folder
+        self.folder, self.reviews = folder, reviews
         self.postgres = Postgres(folder / "postgres")
         self.callback(self.postgres.child.stop)
         self.redis = Redis(folder / "redis")
@@ -53,15 +62,45 @@ class Rig(ExitStack):
             for child in system.children:
                 child.stop()
 
+    def write(self, name, texts, kind):
+        (self.folder / name).write_bytes(b"\n".join(as_payloads(texts, kind, "file")))
+        return self.folder / name
+
+    def full_size(self):
+        """The variables that choose the 12-layer starter."""
+        (self.folder / "full.toml").write_text('[kinds.tourism]\nmodel = "starter:review-full"')
+        return {"HYOBAN_CONFIG": str(self.folder / "full.toml")}
+
+    def family(self, system):
+        """By name, the processes of hyoban and of each server."""
+        roots = {
+            child.name: psutil.Process(child.process.pid)
+            for child in (*system.children, self.postgres.child, self.redis.child)
+        }
+        return {name: [root, *root.children(recursive=True)] for name, root in roots.items()}
+
+    @contextmanager
+    def showing_costs(self, title, system, messages):
+        """Shows the processor time, the WAL and the disk that each message took."""
+
+        def used():
+            family = self.family(system).items()
+            return {
+                **{(name, "µs"): 1e6 * sum(sum(each.cpu_times()[:4]) for each in group) for name, group in family},
+                ("WAL", "bytes"): float(system.value("SELECT pg_current_wal_lsn() - '0/0'")),
+                ("stored", "bytes"): system.value("SELECT pg_database_size(current_database())"),
+            }
+
+        before = used()
+        yield
+        for (name, unit), value in used().items():
+            show(f"{title}, for each message: {name}", (value - before[name, unit]) / messages, unit)
+
     def megabytes(self, system):
         """Each process's resident memory, and the whole stack's with shared pages counted once."""
         own = {child.name: psutil.Process(child.process.pid).memory_info().rss / 1e6 for child in system.children}
-        roots = [
-            psutil.Process(child.process.pid) for child in (*system.children, self.postgres.child, self.redis.child)
-        ]
-        family = [process for root in roots for process in (root, *root.children(recursive=True))]
-        sizes = [process.memory_full_info() for process in family]
-        return own, sum(getattr(size, "pss", size.rss) for size in sizes) / 1e6
+        sizes = [process.memory_full_info() for group in self.family(system).values() for process in group]
+        return own | {"the whole stack": sum(getattr(size, "pss", size.rss) for size in sizes) / 1e6}
 
 
 def _ready(stages, workers):
@@ -70,9 +109,17 @@ def _ready(stages, workers):
 
 def publish(system, texts, kind):
     """Returns the last message's id."""
-    prefix = next(_numbers)
-    system.publish(*as_payloads(texts, kind, prefix))
-    return f"{prefix}-{len(texts) - 1}"
+    for start in range(0, len(texts), _PUBLISHED_AT_ONCE):
+        prefix, part = next(_numbers), texts[start : start + _PUBLISHED_AT_ONCE]
+        system.publish(*as_payloads(part, kind, prefix))
+    return f"{prefix}-{len(part) - 1}"
+
+
+def seconds(*arguments, **variables):
+    """Of a command as a whole process, start-up included."""
+    began = time.perf_counter()
+    run_hyoban(*arguments, env=variables)
+    return time.perf_counter() - began
 
 
 def await_true(system, query, *values, every=0.02):
@@ -81,13 +128,23 @@ def await_true(system, query, *values, every=0.02):
             time.sleep(every)
 
 
-def pace(system, texts, kind="tourism", stages=("llm", "encoder", "profile")):
+def await_stored(system, id):
+    await_true(system, "SELECT count(*) FROM hyoban_data.messages WHERE source = 'default' AND id = %s", id)
+
+
+def await_finished(system, stages=STAGES, up_to=2**62):
+    """Through the ledger's index, so that watching costs the database little."""
+    first = "SELECT message_pk FROM hyoban_data.work WHERE stage = name ORDER BY priority, message_pk LIMIT 1"
+    await_true(
+        system, f"SELECT bool_and(coalesce(({first}) > %s, true)) FROM unnest(%s::text[]) name", up_to, [*stages]
+    )
+
+
+def pace(system, texts, kind="tourism", stages=STAGES):
     """Texts a second, from before the first is published until the last has left the stages."""
     began = time.perf_counter()
-    last = publish(system, texts, kind)
-    done = """SELECT EXISTS (SELECT FROM hyoban_data.messages WHERE source = 'default' AND id = %s)
-              AND NOT EXISTS (SELECT FROM hyoban_data.work WHERE stage = ANY(%s))"""
-    await_true(system, done, last, list(stages))
-    seconds = time.perf_counter() - began
+    await_stored(system, publish(system, texts, kind))
+    await_finished(system, stages)
+    elapsed = time.perf_counter() - began
     assert not system.value("SELECT count(*) FROM dead_letters")
-    return len(texts) / seconds
+    return len(texts) / elapsed

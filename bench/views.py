@@ -35,6 +35,8 @@ FROM generate_series(1, {messages}) n, LATERAL (
            hashint4(n) & 1048575 AS draw, repeat('部屋は清潔でしたが、朝食が冷めていました。', 3) AS text,
            timestamptz '2023-01-01' + (n - 1)::float8 / {messages} * interval '1096 days' AS created_at) made;
 
+SELECT setval(pg_get_serial_sequence('hyoban_data.messages', 'pk'), {messages});
+
 INSERT INTO hyoban_data.rating_results (message_pk, aspect, star, score, decided_by, model_version)
 SELECT n, aspect, star, star * 0.9 + 0.3, 'local', '0123456789ab'
 FROM generate_series(1, {messages}) n,

@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from bench import gpu
 from pipeline.encoder.bases import load_base, load_network
 from pipeline.encoder.cuda import CudaRuntime
 from pipeline.encoder.manifest import Architecture, Manifest
@@ -74,6 +75,16 @@ def test_a_step_never_involves_the_host_as_a_recorded_graph_requires(base, name)
     with Watch():
         assert runtime._step(block).shape == (2, 64, 5)
     assert devices == {"meta"}
+
+
+def test_the_gpu_benchmark_checks_agreement_and_prints_its_table(capsys, monkeypatch):
+    arguments = ["--device", "cpu", "--layers", "1", "--texts", "4"]
+    gpu.main(arguments)
+    assert "| long |" in capsys.readouterr().out
+    run = CudaRuntime.run
+    monkeypatch.setattr(CudaRuntime, "run", lambda self, windows: run(self, windows)[::-1])
+    with pytest.raises(SystemExit, match="over 1%"):
+        gpu.main(arguments)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -1,0 +1,64 @@
+"""The rating models: beside the peers, beside fp32, and as workers are added."""
+
+import json
+import statistics
+from functools import partial
+
+import psutil
+
+from bench.rig import CORES, RUNS, STACK, median, pace, seconds, show
+from tests.support.system import run_hyoban
+
+
+def against_peers(rig, sets):
+    from bench.peers import Peers
+
+    def score_in_full(file, count):
+        return count / seconds("score", file, **rig.full_size())
+
+    peers = Peers(rig.folder, sets["tourism"][1], CORES)
+    score_in_full(rig.write("one.jsonl", ["良い"], "tourism"), 1)  # compiles it
+    with rig.system(STACK) as system:
+        for name, (kind, texts) in sets.items():
+            file = rig.write("texts.jsonl", texts, kind)
+            theirs = peers.tuned(texts[::3])
+            ours = {"broker to SQL": partial(pace, system, texts, kind)}
+            if kind == "tourism":
+                ours["score, 12 layers"] = partial(score_in_full, file, len(texts))
+            rounds = [{timer: run() for timer, run in (theirs | ours).items()} for _ in range(RUNS)]
+            paces = {timer: statistics.median(each[timer] for each in rounds) for timer in rounds[0]}
+            for timer, value in paces.items():
+                show(f"{name} ({statistics.mean(map(len, texts)):.0f} characters): {timer}", value)
+            for timer in ours:
+                show(f"{name}: {timer}, over the fastest peer", paces[timer] / max(map(paces.get, theirs)), "x")
+
+
+def agreement(rig, sets):
+    def stars(file, **variables):
+        lines = run_hyoban("score", file, env=variables).stdout.splitlines()
+        return [rating["star"] for line in lines for rating in json.loads(line)["ratings"].values()]
+
+    for name, (kind, texts) in sets.items():
+        file = rig.write("texts.jsonl", texts[::3], kind)
+        for model, variables in (
+            {"starter": {}} | ({"12 layers": rig.full_size()} if kind == "tourism" else {})
+        ).items():
+            pairs = zip(stars(file, **variables), stars(file, HYOBAN_PRECISION="fp32", **variables), strict=True)
+            show(f"{name}, {model}: stars equal to fp32's", 100 * statistics.mean(a == b for a, b in pairs), "%")
+
+
+def scaling(rig, sets):
+    """With two cores, a second worker also competes with the servers, which a first one leaves a core to."""
+    texts, allowed = sets["tourism"][1], psutil.Process().cpu_affinity()
+
+    def confine(system, cores):
+        for process in (psutil.Process(), *(each for group in rig.family(system).values() for each in group)):
+            for thread in process.threads():
+                psutil.Process(thread.id).cpu_affinity(cores)
+
+    for workers, cores in ((1, 1), (1, 2), (2, 2)):
+        with rig.system(["encoder"] * workers + ["profile"], HYOBAN_THREADS="1") as system:
+            confine(system, allowed[:cores])
+            paced = median(lambda: pace(system, texts))
+            confine(system, allowed)
+        show(f"{workers} one-thread encoder worker(s), the whole stack on {cores} core(s)", paced)
