@@ -67,7 +67,7 @@ def under_load(rig, sets):
         system.run("resume", "encoder")
 
         def run():
-            front = system.value("SELECT max(message_pk) FROM hyoban_data.rating_results")
+            front = system.value("SELECT min(message_pk) FROM hyoban_data.work")
             began = time.perf_counter()
             await_stored(system, publish(system, burst, "review"))
             await_finished(system, up_to=front + _BURST)
@@ -94,11 +94,12 @@ def latency(rig, sets):
             time.sleep(number * 0.037 % 0.11)  # out of step with the workers' batches
         return statistics.quantiles(waits, n=20)[-1] * 1000
 
-    with rig.system(STACK) as system:
-        show("publish to row, p95, idle", median(lambda: p95(system)), "ms")
-        await_stored(system, publish(system, _repeat(texts, 100_000), "tourism"))
-        show("publish to row, p95, during a backfill", median(lambda: p95(system)), "ms")
-        assert system.value("SELECT waiting FROM backlog WHERE stage = 'encoder'"), "the backfill ended too soon"
+    for name, queues in (("a worker for each stage", STACK), ("one worker for both", [",".join(STACK)])):
+        with rig.system(queues) as system:
+            show(f"publish to row, p95, {name}: idle", median(lambda: p95(system)), "ms")
+            await_stored(system, publish(system, _repeat(texts, 100_000), "tourism"))
+            show(f"publish to row, p95, {name}: during a backfill", median(lambda: p95(system)), "ms")
+            assert system.value("SELECT waiting FROM backlog WHERE stage = 'encoder'"), "the backfill ended too soon"
     show(
         "hyoban score on one line", median(lambda: seconds("score", rig.write("one.jsonl", texts[:1], "tourism"))), "s"
     )

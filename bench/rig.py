@@ -55,7 +55,7 @@ class Rig(ExitStack):
                 for queue in queues:
                     system.start("worker", "-Q", queue, program=program)
                 database = Database(system.settings())
-                until(lambda: _ready(database.run(control.stage_states), len(queues)), 900)
+                until(lambda: _ready(database.run(control.stage_states), len(",".join(queues).split(","))), 900)
                 database.engine.dispose()
             yield system
         finally:

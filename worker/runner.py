@@ -35,8 +35,8 @@ class Runner:
         self._database = database
         self._wake = wake
 
-    def run_once(self) -> None:
-        """Safe to call from several threads."""
+    def run_once(self) -> bool:
+        """Whether there was a batch. Safe to call from several threads."""
         self.readiness.refresh()
         began = time.monotonic()
         with ExitStack() as cleanup:
@@ -50,6 +50,7 @@ class Runner:
             # Finding nothing is progress only if no other thread is stuck on the rows.
             if batch or not self.in_progress:
                 health.note_round(self.stage.name)
+        return batch is not None
 
     def _claim(self, cleanup: ExitStack) -> Batch | None:
         if not (kinds := self.readiness.kinds):

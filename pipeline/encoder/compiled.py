@@ -24,7 +24,9 @@ _CACHE_FORMAT = 2
 _BLOCK_TOKENS = 384
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
 _FEW_BLOCKS = 3
-_BATCH_CHARACTERS_PER_CORE = 5_000  # a live message waits for the batches in progress
+# A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
+_BATCH_WORK_PER_CORE = 5_000 * 7_500_000
+_FEWEST_CHARACTERS_PER_CORE = 2_000
 # Mean error of the logits on the probe texts, over their spread. Processors without VNNI saturate in int8.
 _MOST_INT8_ERROR = 0.04
 
@@ -57,7 +59,6 @@ class CompiledRuntime:
     def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
         # Two for each core, so that its next block is queued while a thread waits for Python's lock.
         self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
-        self.batch_characters = _BATCH_CHARACTERS_PER_CORE * threads
         facts = json.loads((compiled / "facts.json").read_bytes())
         mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
@@ -69,6 +70,8 @@ class CompiledRuntime:
             self.description = f"cpu {precision}"
             if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():
                 break
+        weight_bytes = (compiled / f"{precision}.bin").stat().st_size
+        self.batch_characters = threads * max(_BATCH_WORK_PER_CORE // weight_bytes, _FEWEST_CHARACTERS_PER_CORE)
 
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
         packing = Packing(windows, self.windower.framing.padding, self._layout)

@@ -26,12 +26,15 @@ class EncoderStage:
         self._database = database
         self.batch_size = chain.settings.batch_size
         self.batch_characters = _MOST_CHARACTERS
+        self._characters: dict[str, int] = {}  # by model; a batch may hold any kind
 
     def prepare(self, kind: str) -> str | None:
         self._chain.check(kind)
         description = None
         for rater in self._chain.raters(self._chain.settings.kind(kind)).values():
-            description, self.batch_characters = rater.runtime.description, rater.runtime.batch_characters
+            description = rater.runtime.description
+            self._characters[rater.version] = rater.runtime.batch_characters
+            self.batch_characters = min(self._characters.values())
         return description
 
     def process(self, kind: str, items: Sequence[Item], lease: uuid.UUID) -> list[Outcome]:
