@@ -25,7 +25,7 @@ _BLOCK_TOKENS = 384
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
 _FEW_BLOCKS = 3
 # A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
-_BATCH_WORK_PER_CORE = 5_000 * 7_500_000
+_BATCH_WORK_PER_CORE = 5_000 * 8_200_000
 _FEWEST_CHARACTERS_PER_CORE = 2_000
 # Mean error of the logits on the probe texts, over their spread. Processors without VNNI saturate in int8.
 _MOST_INT8_ERROR = 0.04

@@ -11,6 +11,7 @@ from openvino import opset13 as ops
 from pipeline.encoder.compiled import load_graph
 
 _HEADROOM = 1.15  # for values beyond those that calibration met
+_USUAL_SHARE = 0.99  # of the channels
 
 
 def quantise(graph: openvino.Model, samples: Iterable[tuple[Sequence[np.ndarray], np.ndarray]]) -> None:
@@ -45,12 +46,12 @@ def _is_linear_layer(node: Any) -> bool:
 def _grid(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each channel's lowest value, and its step.
 
-    A few channels reach far beyond the rest. One grid for all would blur the rest; a tight grid for each would
-    move the problem into the weights, which take up the steps. So each reaches halfway, geometrically.
+    A few channels reach far beyond the rest, and one grid for all would blur the rest. A tight grid for each
+    would blur the weights, which take up the steps. So the few have their own, and the rest have one in common.
     """
     centre = values.mean(0)
     reaches = np.maximum([centre - values.min(0), values.max(0) - centre], 1e-6)
-    below, above = _HEADROOM * np.sqrt(reaches * reaches.max(1, keepdims=True))
+    below, above = _HEADROOM * np.maximum(reaches, np.quantile(reaches, _USUAL_SHARE, axis=1, keepdims=True))
     return centre - below, (below + above) / 255
 
 
