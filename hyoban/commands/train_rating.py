@@ -70,6 +70,9 @@ def rating(
     extra: Annotated[
         str | None, typer.Option(metavar="FILE", help="More data; only its minority stars are used.")
     ] = None,
+    start_from: Annotated[
+        str | None, typer.Option(help="A model of the same shape and aspects, to go on training it.")
+    ] = None,
     epochs: Epochs = 3,
     learning_rate: Annotated[float | None, typer.Option(min=0, show_default="4e-4, or 3e-5 with --full")] = None,
     batch_size: BatchSize = 32,
@@ -90,13 +93,15 @@ def rating(
         )
 
     from pipeline.encoder.manifest import Architecture
+    from pipeline.models import locate
     from training.rating.data import Examples
     from training.rating.recipe import Recipe, train_rating
     from training.run import Schedule
 
     architecture = Architecture(base=base, layers=layers, window=window, lora_rank=0 if full else lora_rank)
     schedule = Schedule(epochs, learning_rate or (3e-5 if full else 4e-4), batch_size, seed)
-    recipe = Recipe(architecture, schedule, loss, goal, plain, kind.minority, majority_only, oversample)
+    earlier = locate(start_from) if start_from else None
+    recipe = Recipe(architecture, schedule, loss, goal, plain, kind.minority, majority_only, oversample, earlier)
     more = Examples.labelled(reading.messages(extra), aspects) if extra else None
     train_rating(Examples.labelled(messages, aspects), recipe, out, reading.settings, read_credit(credit), more)
     _announce(out, name, configured[name])

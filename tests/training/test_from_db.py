@@ -13,9 +13,9 @@ def test_a_user_with_new_aspects_and_no_labels_trains_heads_and_turns_the_gate_o
     def work(rows, prefix=""):
         hyoban.score(["宿"], "--kind", "hotel", env=llm.environment)  # so that the workers find the model compiled
         cache_dir = hyoban.settings.cache_dir
-        workers = stepper(llm_model="stand-in", llm_base_url=llm.url, llm_concurrency=128, cache_dir=cache_dir)
+        workers = stepper(llm_model="stand-in", llm_base_url=llm.url, cache_dir=cache_dir)
         workers.accept(*({"id": prefix + row["id"], "text": row["text"], "kind": "hotel"} for row in rows))
-        workers.drain()
+        workers.drain(rounds=60)
         return workers
 
     monkeypatch.setattr("pipeline.kinds._BUILT_IN", hyoban.folder / "empty.toml")  # workers would load the starters

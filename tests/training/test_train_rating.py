@@ -121,6 +121,16 @@ def test_any_aspects_are_learnt_from_a_csv_with_missing_labels(hyoban, base):
     assert result["split"] == "test" and result["raters"]["encoder"]["macro_f1"]["value"] > 0.9
 
 
+def test_training_goes_on_from_a_model_of_the_same_shape_and_base(hyoban, base, reviews, model):
+    start = ["--start-from", model, "--epochs", 0.2]
+    hyoban.train(reviews, base(), "again", *start, "--learning-rate", 1e-9)
+    before, after = (load_file(f"{folder}/{WEIGHTS}") for folder in (model, "again"))
+    assert all(np.allclose(before[name], after[name], atol=1e-3) for name in before)
+    train = ["train", "rating", reviews, "--out", "refused", *start]
+    hyoban.refuses("has lora_rank 4, but this run has 8", *train, "--base", base(), "--lora-rank", 8)
+    hyoban.refuses("another base", *train, "--base", base("ipadic"), "--lora-rank", 4)
+
+
 def test_a_student_with_fewer_layers_rates_as_its_teacher_does(hyoban, model):
     tiny.write_lines("texts-only.jsonl", [{"text": row["text"]} for row in tiny.reviews(seed=2)])
     options = ["--layers", 1, "--copies", 1, "--epochs", 2, "--learning-rate", 0.01]
@@ -132,7 +142,7 @@ def test_a_student_with_fewer_layers_rates_as_its_teacher_does(hyoban, model):
     assert np.corrcoef(scores, [1, 2, 3, 4, 5])[0, 1] > 0.9
 
     again = ["train", "distill", model, "texts-only.jsonl", "--start-from", "student", "--out", "again"]
-    hyoban.refuses("with 2 layers", *again, "--layers", 2)
+    hyoban.refuses("has layers 1, but this run has 2", *again, "--layers", 2)
     hyoban(*again, "--layers", 1, "--copies", 0, "--learning-rate", 1e-9)
     before, after = (load_file(f"{folder}/{WEIGHTS}")["heads.weight"] for folder in ("student", "again"))
     assert np.allclose(before, after, atol=1e-3)

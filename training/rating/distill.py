@@ -9,18 +9,18 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Manifest
+from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS
 from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.messages import Message
-from pipeline.models import content_hash, read_manifest
+from pipeline.models import content_hash
 from pipeline.settings import Settings
 from training.loop import open_device, save_whole
 from training.rating.augment import paragraphs, recombine
 from training.rating.calibration import Goal
 from training.rating.data import Examples, split_of
 from training.rating.finetune import finetune
-from training.rating.recipe import complete
+from training.rating.recipe import check_start, complete
 from training.rating.rerater import offsets
 from training.run import Run, Schedule
 
@@ -49,10 +49,8 @@ def distill(
     teacher = Rater(teacher_folder, settings)
     aspects, stars = tuple(teacher.manifest.heads), teacher.manifest.stars
     if start_from:
-        earlier = read_manifest(start_from, Manifest)
         wanted = teacher.manifest.architecture.model_copy(update={"layers": layers})
-        if (earlier.architecture, tuple(earlier.heads)) != (wanted, aspects):
-            raise HyobanError(f"{start_from} is not a student of this teacher with {layers} layers")
+        check_start(start_from, wanted, aspects, teacher_folder)
     given = Examples(aspects, texts + held_out, np.zeros(0))
     run = Run(
         out,

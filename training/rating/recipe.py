@@ -1,5 +1,6 @@
 """From labelled texts to a model folder."""
 
+import filecmp
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Architecture, Head, 
 from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.kinds import STARS
-from pipeline.models import CARD, MANIFEST, ModelError
+from pipeline.models import CARD, MANIFEST, ModelError, content_hash, read_manifest
 from pipeline.settings import Settings
 from training.loop import open_device
 from training.rating.calibration import Goal, calibrate
@@ -37,6 +38,7 @@ class Recipe:
     minority: tuple[int, ...] = (1, 2)
     majority_only: bool = False
     oversample: bool = False
+    start_from: Path | None = None
 
 
 def train_rating(
@@ -60,10 +62,14 @@ def train_rating(
     if recipe.oversample:
         train = train.oversample(recipe.minority, recipe.schedule.seed)
 
-    run = Run(out, f"{recipe!r} {train.digest()} {dev.digest()}")
-    architecture = _pin(recipe.architecture, run.draft)
+    earlier = recipe.start_from and content_hash(recipe.start_from)
+    run = Run(out, f"{recipe!r} {earlier} {train.digest()} {dev.digest()}")
+    architecture, seen = _pin(recipe.architecture, run.draft), own.mementos()
+    if recipe.start_from:
+        seen += check_start(recipe.start_from, architecture, own.aspects, run.draft).seen
     print(f"{len(train):,} texts to train on, {len(dev):,} in dev", file=sys.stderr)
-    history = finetune(train, dev, architecture, recipe.loss, recipe.schedule, run, open_device(settings), stars=stars)
+    device = open_device(settings)
+    history = finetune(train, dev, architecture, recipe.loss, recipe.schedule, run, device, recipe.start_from, stars)
     if not recipe.plain:
         print("fitting the n-gram model", file=sys.stderr)
         fit_ngrams(train, recipe.schedule.seed).save(run.draft / NGRAMS)
@@ -72,12 +78,28 @@ def train_rating(
     manifest = Manifest(
         architecture=architecture,
         heads={aspect: Head(prior=share.tolist()) for aspect, share in zip(own.aspects, prior, strict=True)},
-        seen=own.mementos(),
+        seen=list(dict.fromkeys(seen)),
     )
     restrict(manifest, stars)
-    options = {key: value for key, value in asdict(recipe).items() if key not in ("architecture", "schedule")}
+    shown_apart = ("architecture", "schedule", "start_from")
+    options = {key: value for key, value in asdict(recipe).items() if key not in shown_apart}
     facts = {"texts": len(train), **asdict(recipe.schedule), **options}
+    facts |= {"continued from": earlier} if earlier else {}
     complete(run, manifest, dev, None if recipe.plain else recipe.goal, settings, facts, history, credit)
+
+
+def check_start(folder: Path, architecture: Architecture, aspects: tuple[str, ...], home: Path) -> Manifest:
+    """The manifest of a model that training is to go on from. Its weights must fit this run, whose folder is `home`."""
+    earlier = read_manifest(folder, Manifest)
+    has = earlier.architecture.model_dump() | {"aspects": tuple(earlier.heads)}
+    wanted = architecture.model_dump() | {"aspects": aspects}
+    for key in has:
+        if has[key] != wanted[key]:
+            raise HyobanError(f"--start-from {folder} has {key} {has[key]}, but this run has {wanted[key]}")
+    for weights in (home / BUNDLED_BASE).glob("*.safetensors"):
+        if not (own := folder / BUNDLED_BASE / weights.name).is_file() or not filecmp.cmp(weights, own, shallow=False):
+            raise HyobanError(f"--start-from {folder} was trained on another base than this run's")
+    return earlier
 
 
 def _usable(extra: Examples, examples: Examples, minority: tuple[int, ...]) -> Examples:
