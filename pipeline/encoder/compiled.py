@@ -27,7 +27,7 @@ _FEW_BLOCKS = 3
 # A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
 _BATCH_WORK_PER_CORE = 5_000 * 8_200_000
 _FEWEST_CHARACTERS_PER_CORE = 2_000
-# Mean error of the logits on the probe texts, over their spread. Processors without VNNI saturate in int8.
+# Mean error of the logits on the probe texts, over their spread. At this, about 2% of stars would change.
 _MOST_INT8_ERROR = 0.04
 
 # OpenVINO's bindings give up Python's lock while they set up C++ statics. Two threads in a first call deadlock.

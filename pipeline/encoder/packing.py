@@ -7,6 +7,9 @@ from itertools import chain
 
 import numpy as np
 
+# Attention costs each token as much as its row is wide, but a narrow row leaves gaps that no window fits.
+_NARROWEST_SHARED_ROW = 64
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -18,10 +21,6 @@ class Layout:
     def width_for(self, longest: int) -> int:
         width = -(-longest // self.step) * self.step
         return max(width, _NARROWEST_SHARED_ROW) if self.shares_rows else min(width, self.window)
-
-
-# Attention costs each token as much as its row is wide, but a narrow row leaves gaps that no window fits.
-_NARROWEST_SHARED_ROW = 64
 
 
 class Packing:

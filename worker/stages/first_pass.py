@@ -53,7 +53,7 @@ class FirstPassStage:
 
     @property
     def batch_size(self) -> int:
-        return max(1, self._client.concurrency.limit // LLM_LANES) if self._client else 1
+        return -(-self._client.concurrency.limit // LLM_LANES) if self._client else 1
 
     def prepare(self, kind: str) -> str | None:
         if not self._client:
