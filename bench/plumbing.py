@@ -38,7 +38,7 @@ def _chain_pace(rig, texts, passes):
 
 def against_chains(rig, sets):
     texts = sets["tourism"][1]
-    with rig.system(STACK) as system:
+    with rig.system(STACK) as system, rig.showing_costs("the starter", system, RUNS * len(texts)):
         real = median(lambda: pace(system, texts))
     with rig.system(STACK, _NO_MODELS) as system:
         idle = median(lambda: pace(system, _repeat(texts, _BURST), "review"))
