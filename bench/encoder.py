@@ -17,7 +17,7 @@ def against_peers(rig, sets):
         return count / seconds("score", file, **rig.full_size())
 
     peers = Peers(rig.folder, sets["tourism"][1], CORES)
-    score_in_full(rig.write("one.jsonl", ["良い"], "tourism"), 1)  # compiles it
+    start_up = 1 / median(lambda: score_in_full(rig.write("one.jsonl", ["良い"], "tourism"), 1))
     with rig.system(STACK) as system:
         for name, (kind, texts) in sets.items():
             file = rig.write("texts.jsonl", texts, kind)
@@ -27,9 +27,11 @@ def against_peers(rig, sets):
                 ours["score, 12 layers"] = partial(score_in_full, file, len(texts))
             rounds = [{timer: run() for timer, run in (theirs | ours).items()} for _ in range(RUNS)]
             paces = {timer: statistics.median(each[timer] for each in rounds) for timer in rounds[0]}
+            if whole := paces.get("score, 12 layers"):
+                paces["score, 12 layers, less start-up"] = len(texts) / (len(texts) / whole - start_up)
             for timer, value in paces.items():
                 show(f"{name} ({statistics.mean(map(len, texts)):.0f} characters): {timer}", value)
-            for timer in ours:
+            for timer in [timer for timer in paces if timer not in theirs]:
                 show(f"{name}: {timer}, over the fastest peer", paces[timer] / max(map(paces.get, theirs)), "x")
 
 
