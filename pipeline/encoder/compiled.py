@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,8 @@ from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
 _CACHE_FORMAT = 2
-_BLOCK_TOKENS = 384
+_BLOCK_TOKENS = 768
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
-_FEW_BLOCKS = 3
 # A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
 _BATCH_WORK_PER_CORE = 5_000 * 8_200_000
 _FEWEST_CHARACTERS_PER_CORE = 2_000
@@ -59,14 +59,19 @@ class CompiledRuntime:
     def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
         # Two for each core, so that its next block is queued while a thread waits for Python's lock.
         self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
+        precisions = ["fp32"] if exact else ["int8", "fp32"]
+        first = self._feeders.submit(
+            load_graph, compiled / f"{precisions[0]}.xml", threads
+        )  # while the tokenizer loads
         facts = json.loads((compiled / "facts.json").read_bytes())
         mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
         self._layout = layout_for(manifest, facts["shares_rows"])
         self.windower = _windower(compiled, Framing(**facts["framing"]), manifest.architecture.window)
         expected = np.array(facts["logits"])
-        for precision in ("fp32",) if exact else ("int8", "fp32"):
-            self._graph, self._own = load_graph(compiled / f"{precision}.xml", threads), threading.local()
+        graphs = chain([first.result()], (load_graph(compiled / f"{name}.xml", threads) for name in precisions[1:]))
+        for precision, graph in zip(precisions, graphs, strict=True):
+            self._graph, self._own = graph, threading.local()
             self.description = f"cpu {precision}"
             if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():
                 break
@@ -76,7 +81,7 @@ class CompiledRuntime:
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
         packing = Packing(windows, self.windower.framing.padding, self._layout)
         # A few live texts do not queue behind a backfill's blocks.
-        each = map if len(packing.blocks) <= _FEW_BLOCKS else self._feeders.map
+        each = map if len(packing.blocks) == 1 else self._feeders.map
         return packing.means(each(self._run_block, packing.blocks))
 
     def _run_block(self, block: np.ndarray) -> np.ndarray:
