@@ -128,6 +128,8 @@ def test_training_goes_on_from_a_model_of_the_same_shape_and_base(hyoban, base, 
     assert all(np.allclose(before[name], after[name], atol=1e-3) for name in before)
     train = ["train", "rating", reviews, "--out", "refused", *start]
     hyoban.refuses("has lora_rank 4, but this run has 8", *train, "--base", base(), "--lora-rank", 8)
+    hyoban.train(reviews, base(), "shorter", *start, "--layers", 1)
+    assert not any("layer.1." in name for name in load_file(f"shorter/{WEIGHTS}"))
     hyoban.refuses("another base", *train, "--base", base("ipadic"), "--lora-rank", 4)
 
 

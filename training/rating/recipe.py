@@ -1,6 +1,7 @@
 """From labelled texts to a model folder."""
 
 import filecmp
+import math
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -93,6 +94,8 @@ def check_start(folder: Path, architecture: Architecture, aspects: tuple[str, ..
     earlier = read_manifest(folder, Manifest)
     has = earlier.architecture.model_dump() | {"aspects": tuple(earlier.heads)}
     wanted = architecture.model_dump() | {"aspects": aspects}
+    if (has["layers"] or math.inf) > (wanted["layers"] or math.inf):
+        del has["layers"]  # its first layers are kept
     for key in has:
         if has[key] != wanted[key]:
             raise HyobanError(f"--start-from {folder} has {key} {has[key]}, but this run has {wanted[key]}")
