@@ -3,11 +3,13 @@
 import json
 import os
 import threading
+import time
 from functools import cache
 from typing import Any
 
 import structlog
 from celery import signals
+from celery.worker import state
 
 from db.ledger import STAGES
 from pipeline.settings import load_settings
@@ -18,12 +20,14 @@ from worker.process import WorkerProcess
 from worker.wakeups import WAKE_TASK, Waker, make_app
 
 _SWEEP_SECONDS = 1
+_DEAF_SECONDS = 30  # with no wake-up for a stage, though this very worker sends one each second
 
 settings = load_settings()
 app = make_app(settings)
 log = structlog.get_logger()
 _stopping = threading.Event()
 _starting = threading.RLock()
+_heard: dict[str, float] = {}  # when each stage's last wake-up came
 
 
 # By process id: under the prefork pool, neither threads nor connections survive the fork.
@@ -71,8 +75,31 @@ def _log_as_json(**_: Any) -> None:
     configure_logs()
 
 
+@signals.task_received.connect
+def _note_wake_up(request: Any, **_: Any) -> None:
+    if request.name == WAKE_TASK and request.args:
+        _heard[request.args[0]] = time.monotonic()
+
+
+def _reconnect_if_deaf(consumer: Any, stages: list[str]) -> None:
+    """After its queue is deleted and declared again, a consumer can stay connected and be sent nothing."""
+    if consumer.connection is None:  # it is reconnecting already
+        _heard.clear()
+    now = time.monotonic()
+    deaf = [stage for stage in stages if now - _heard.setdefault(stage, now) > _DEAF_SECONDS]
+    if deaf and not state.reserved_requests:  # a busy worker is sent nothing either
+        _heard.clear()
+
+        def reconnect() -> None:
+            if not _stopping.is_set():
+                log.warning("no wake-ups arrive; reconnecting", stages=deaf)
+                raise ConnectionResetError  # in the consumer's own loop, which then starts afresh
+
+        consumer.call_soon(reconnect)
+
+
 @signals.worker_ready.connect
-def _start_sweeping(**_: Any) -> None:
+def _start_sweeping(sender: Any, **_: Any) -> None:
     """Each worker wakes its own stages, so there is no scheduler that must stay alive."""
     stages = [stage for stage in STAGES if stage in app.amqp.queues.consume_from]
 
@@ -80,6 +107,7 @@ def _start_sweeping(**_: Any) -> None:
         while not _stopping.is_set():
             with _starting:
                 _waker(os.getpid()).wake(stages)
+            _reconnect_if_deaf(sender, stages)
             _stopping.wait(_SWEEP_SECONDS)
 
     threading.Thread(target=sweep, name="sweep", daemon=True).start()

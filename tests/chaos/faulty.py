@@ -36,6 +36,16 @@ def acknowledge_early():
         inbox.fetch, inbox.acknowledge = fetch, lambda self: None
 
 
+def go_deaf():
+    """The first connection stays open, and is sent nothing."""
+    from celery import signals
+
+    from worker import celery
+
+    celery._DEAF_SECONDS = 2
+    signals.worker_ready.connect(lambda sender, **_: sender.call_soon(sender.task_consumer.cancel), weak=False)
+
+
 if __name__ == "__main__":
-    {"poison": die_on_poison, "early-ack": acknowledge_early}[sys.argv.pop(1)]()
+    {"poison": die_on_poison, "early-ack": acknowledge_early, "deaf": go_deaf}[sys.argv.pop(1)]()
     main()
