@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from contextlib import suppress
 from functools import partial
 
 import psutil
@@ -50,13 +51,14 @@ def agreement(rig, sets):
 
 
 def scaling(rig, sets):
-    """With two cores, a second worker also competes with the servers, which a first one leaves a core to."""
+    """On two cores, one worker leaves a core to the servers, so the fair half of two workers is one on one core."""
     texts, allowed = sets["tourism"][1], psutil.Process().cpu_affinity()
 
     def confine(system, cores):
         for process in (psutil.Process(), *(each for group in rig.family(system).values() for each in group)):
-            for thread in process.threads():
-                psutil.Process(thread.id).cpu_affinity(cores)
+            with suppress(psutil.NoSuchProcess):  # Postgres's come and go
+                for thread in process.threads():
+                    psutil.Process(thread.id).cpu_affinity(cores)
 
     for workers, cores in ((1, 1), (1, 2), (2, 2)):
         with rig.system(["encoder"] * workers + ["profile"], HYOBAN_THREADS="1") as system:

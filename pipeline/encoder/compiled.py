@@ -60,9 +60,8 @@ class CompiledRuntime:
         # Two for each core, so that its next block is queued while a thread waits for Python's lock.
         self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
         precisions = ["fp32"] if exact else ["int8", "fp32"]
-        first = self._feeders.submit(
-            load_graph, compiled / f"{precisions[0]}.xml", threads
-        )  # while the tokenizer loads
+        # The graph and the tokenizer each take about half a second to load.
+        first = self._feeders.submit(load_graph, compiled / f"{precisions[0]}.xml", threads)
         facts = json.loads((compiled / "facts.json").read_bytes())
         mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
