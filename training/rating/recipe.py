@@ -94,7 +94,7 @@ def check_start(folder: Path, architecture: Architecture, aspects: tuple[str, ..
     earlier = read_manifest(folder, Manifest)
     has = earlier.architecture.model_dump() | {"aspects": tuple(earlier.heads)}
     wanted = architecture.model_dump() | {"aspects": aspects}
-    if (has["layers"] or math.inf) > (wanted["layers"] or math.inf):
+    if (earlier.architecture.layers or math.inf) > (architecture.layers or math.inf):
         del has["layers"]  # its first layers are kept
     for key in has:
         if has[key] != wanted[key]:
