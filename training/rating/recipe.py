@@ -1,6 +1,5 @@
 """From labelled texts to a model folder."""
 
-import filecmp
 import math
 import sys
 from dataclasses import asdict, dataclass
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
 
 from pipeline.encoder.bases import load_base
 from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Architecture, Head, Manifest
@@ -99,10 +99,15 @@ def check_start(folder: Path, architecture: Architecture, aspects: tuple[str, ..
     for key in has:
         if has[key] != wanted[key]:
             raise HyobanError(f"--start-from {folder} has {key} {has[key]}, but this run has {wanted[key]}")
-    for weights in (home / BUNDLED_BASE).glob("*.safetensors"):
-        if not (own := folder / BUNDLED_BASE / weights.name).is_file() or not filecmp.cmp(weights, own, shallow=False):
-            raise HyobanError(f"--start-from {folder} was trained on another base than this run's")
+    own = _bundled_weights(folder)
+    if not all(np.array_equal(own.get(name, []), weights) for name, weights in _bundled_weights(home).items()):
+        raise HyobanError(f"--start-from {folder} was trained on another base than this run's")
     return earlier
+
+
+def _bundled_weights(folder: Path) -> dict[str, np.ndarray]:
+    files = (folder / BUNDLED_BASE).glob("*.safetensors")
+    return {name: weights for file in files for name, weights in load_file(file).items()}
 
 
 def _usable(extra: Examples, examples: Examples, minority: tuple[int, ...]) -> Examples:
