@@ -8,7 +8,6 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +67,8 @@ class CompiledRuntime:
         self._layout = layout_for(manifest, facts["shares_rows"])
         self.windower = _windower(compiled, Framing(**facts["framing"]), manifest.architecture.window)
         expected = np.array(facts["logits"])
-        graphs = chain([first.result()], (load_graph(compiled / f"{name}.xml", threads) for name in precisions[1:]))
-        for precision, graph in zip(precisions, graphs, strict=True):
+        for precision in precisions:
+            graph = first.result() if precision == precisions[0] else load_graph(compiled / f"{precision}.xml", threads)
             self._graph, self._own = graph, threading.local()
             self.description = f"cpu {precision}"
             if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():

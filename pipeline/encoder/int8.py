@@ -28,8 +28,9 @@ def quantise(graph: openvino.Model, samples: Iterable[tuple[Sequence[np.ndarray]
         scaled = ops.add(ops.multiply(source, _constant(1 / step)), _constant(-low / step))
         bounds = [_constant(bound) for bound in (0, 255, 0, 255)]
         rounded = ops.fake_quantize(scaled, *bounds, levels=256)
+        means = values.mean(0), ((values - low) / step).round().mean(0)
         for node in nodes:
-            _round_weights(node, rounded, step, values.mean(0), ((values - low) / step).round().mean(0))
+            _round_weights(node, rounded, step, *means)
     graph.validate_nodes_and_infer_types()
 
 
