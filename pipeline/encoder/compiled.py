@@ -1,13 +1,15 @@
 """Running the network on a CPU, from a cache of OpenVINO graphs, without importing torch."""
 
+import ctypes
 import json
 import platform
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,7 @@ from pipeline.encoder.packing import Layout, Packing
 from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
-_CACHE_FORMAT = 2
+_CACHE_FORMAT = 3
 _BLOCK_TOKENS = 768
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
 # A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
@@ -58,20 +60,17 @@ class CompiledRuntime:
     def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
         # Two for each core, so that its next block is queued while a thread waits for Python's lock.
         self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
-        precisions = ["fp32"] if exact else ["int8", "fp32"]
-        # The graph and the tokenizer each take about half a second to load.
-        first = self._feeders.submit(load_graph, compiled / f"{precisions[0]}.xml", threads)
+        graphs = _graphs(compiled, threads, exact)
+        fastest = self._feeders.submit(next, graphs)  # it and the tokenizer each take about half a second to load
         facts = json.loads((compiled / "facts.json").read_bytes())
         mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
         self._layout = layout_for(manifest, facts["shares_rows"])
         self.windower = _windower(compiled, Framing(**facts["framing"]), manifest.architecture.window)
-        expected = np.array(facts["logits"])
-        for precision in precisions:
-            graph = first.result() if precision == precisions[0] else load_graph(compiled / f"{precision}.xml", threads)
+        for precision, graph in chain([fastest.result()], graphs):
             self._graph, self._own = graph, threading.local()
             self.description = f"cpu {precision}"
-            if np.abs(self.run(facts["windows"]) - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean():
+            if precision == "fp32" or self._is_sound(facts["windows"], np.array(facts["logits"])):
                 break
         weight_bytes = (compiled / f"{precision}.bin").stat().st_size
         self.batch_characters = threads * max(_BATCH_WORK_PER_CORE // weight_bytes, _FEWEST_CHARACTERS_PER_CORE)
@@ -81,6 +80,12 @@ class CompiledRuntime:
         # A few live texts do not queue behind a backfill's blocks.
         each = map if len(packing.blocks) == 1 else self._feeders.map
         return packing.means(each(self._run_block, packing.blocks))
+
+    def _is_sound(self, windows: list[list[int]], expected: np.ndarray) -> bool:
+        """Whether this processor's kernels give logits near the exact ones, and the same wherever they are packed."""
+        found, again = np.split(self.run(windows * 2), 2)
+        is_near = np.abs(found - expected).mean() <= _MOST_INT8_ERROR * expected.std(0).mean()
+        return is_near and np.array_equal(found, again)
 
     def _run_block(self, block: np.ndarray) -> np.ndarray:
         inputs = inputs_of(block, self._embeddings)
@@ -101,9 +106,18 @@ def inputs_of(block: np.ndarray, embeddings: np.ndarray) -> list[np.ndarray]:
     return [embeddings.take(block[0], 0), block[1:].copy()]
 
 
-def load_graph(graph: Path | openvino.Model, threads: int) -> openvino.CompiledModel:
+def _graphs(compiled: Path, threads: int, exact: bool) -> Iterator[tuple[str, openvino.CompiledModel]]:
+    """The fastest first, each loaded when it is asked for."""
+    if not exact:
+        if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            yield "int8", load_graph(compiled / "int8.xml", threads, "bf16")
+        yield "int8", load_graph(compiled / "int8.xml", threads)
+    yield "fp32", load_graph(compiled / "fp32.xml", threads)
+
+
+def load_graph(graph: Path | openvino.Model, threads: int, floats: str = "f32") -> openvino.CompiledModel:
     options = {
-        "INFERENCE_PRECISION_HINT": "f32",  # for all that is not int8; the default is half precision where there is any
+        "INFERENCE_PRECISION_HINT": floats,  # for all that is not int8, such as attention
         "NUM_STREAMS": threads,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
@@ -115,7 +129,9 @@ def load_graph(graph: Path | openvino.Model, threads: int) -> openvino.CompiledM
 @cache
 def _shared_tokenizer(definition: bytes) -> Tokenizer:
     """A multilingual vocabulary takes hundreds of megabytes, and models on one base all have the same."""
-    return Tokenizer.from_buffer(definition)
+    tokenizer = Tokenizer.from_buffer(definition)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tokenizer))  # never freed: at exit that would take a third of a second
+    return tokenizer
 
 
 def _windower(compiled: Path, framing: Framing, window: int) -> Windower:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import openvino
 import torch
+from openvino import opset13 as ops
 
 from pipeline.encoder.bases import load_network
 from pipeline.encoder.compiled import inputs_of, layout_for, load_graph
@@ -34,6 +35,26 @@ class _ByToken(torch.nn.Module):
 
     def forward(self, embeddings: torch.Tensor, layout: torch.Tensor) -> torch.Tensor:
         return self.network.by_token(embeddings.float(), layout[0].long(), layout[1])
+
+
+def _spell_out_attention(graph: openvino.Model) -> None:
+    """OpenVINO's own steps for it turn the keys over in a slow pass. Here the product reads them as they lie."""
+    for node in graph.get_ordered_ops():
+        if node.get_type_name() == "ScaledDotProductAttention" and node.get_input_size() == 5:
+            query, key, value, mask, scale = node.input_values()
+            scores = ops.add(ops.multiply(ops.matmul(query, _turned_once(key), False, True), scale), mask)
+            node.output(0).replace(ops.matmul(ops.softmax(scores, 3), value, False, False).output(0))
+    graph.validate_nodes_and_infer_types()
+
+
+def _turned_once(values: openvino.Output) -> openvino.Output:
+    """Two transpositions in a row, as one."""
+    outer = values.get_node()
+    inner = outer.input_value(0).get_node()
+    if not outer.get_type_name() == inner.get_type_name() == "Transpose":
+        return values
+    first, second = (node.input_value(1).get_node().data for node in (inner, outer))
+    return ops.transpose(inner.input_value(0), first[second]).output(0)
 
 
 def _probes(windower: Windower) -> list[list[list[int]]]:
@@ -60,6 +81,7 @@ def _write(folder: Path, target: Path) -> None:
         example_input=tuple(map(torch.from_numpy, inputs_of(samples[0], embeddings))),
         input=[([-1, -1, embeddings.shape[1]], np.float16), ([2, -1, -1], np.int32)],
     )
+    _spell_out_attention(graph)
     packing, run = Packing(windows, windower.framing.padding, layout), load_graph(graph, 1)
     found = packing.means(run(inputs_of(block, embeddings))[0] for block in packing.blocks)
     if not np.allclose(found, expected, atol=0.02):

@@ -58,6 +58,7 @@ def _arrange(lengths: list[int], layout: Layout) -> tuple[list[int], list[tuple[
             while (fitting := bisect_right(sizes, width - used)) and (layout.shares_rows or not used):
                 starts[left.pop(fitting - 1)] = cell + used
                 used += sizes.pop(fitting - 1)
+                used += used % 2  # bf16 kernels sum in pairs, so from an odd column the last bits would differ
             rows, cell = rows + 1, cell + width
         shapes.append((rows, width))
     return starts, shapes

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from scipy.special import softmax
 
-from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS
+from pipeline.encoder.manifest import BUNDLED_BASE, NGRAMS, Manifest
 from pipeline.encoder.rater import Rater
 from pipeline.errors import HyobanError
 from pipeline.messages import Message
-from pipeline.models import content_hash
+from pipeline.models import content_hash, read_manifest
 from pipeline.settings import Settings
 from training.loop import open_device, save_whole
 from training.rating.augment import paragraphs, recombine
@@ -48,9 +48,11 @@ def distill(
         raise HyobanError("too few texts: both the train split and the dev split need some")
     teacher = Rater(teacher_folder, settings)
     aspects, stars = tuple(teacher.manifest.heads), teacher.manifest.stars
+    manifest = teacher.manifest.model_copy(deep=True)
+    manifest.architecture.layers = min(layers, manifest.architecture.layers or layers)
     if start_from:
-        wanted = teacher.manifest.architecture.model_copy(update={"layers": layers})
-        check_start(start_from, wanted, aspects, teacher_folder)
+        manifest.architecture.lora_rank = read_manifest(start_from, Manifest).architecture.lora_rank
+        manifest.seen += check_start(start_from, manifest.architecture, aspects, teacher_folder).seen
     given = Examples(aspects, texts + held_out, np.zeros(0))
     run = Run(
         out,
@@ -70,9 +72,7 @@ def distill(
     train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
     train = train.join(paragraphs(train, min(made, _MOST_PARAGRAPHS), schedule.seed))
 
-    manifest = teacher.manifest.model_copy(deep=True)
     manifest.seen = list(dict.fromkeys(manifest.seen + seen))
-    manifest.architecture.layers = min(layers, manifest.architecture.layers or layers)
     if manifest.architecture.base == BUNDLED_BASE:
         shutil.copytree(teacher_folder / BUNDLED_BASE, run.draft / BUNDLED_BASE, dirs_exist_ok=True)
     if (teacher_folder / NGRAMS).is_file():
