@@ -27,6 +27,12 @@ def _recording_stream() -> torch.cuda.Stream:
     return torch.cuda.Stream()
 
 
+def rows_to_record(rows: int) -> int:
+    """Rounded up to three binary digits: there are few graphs, and under a fifth of a graph's rows are spare."""
+    step = 1 << max(0, rows.bit_length() - 3)
+    return -(-rows // step) * step
+
+
 class CudaRuntime:
     """With `device="cpu"`, the same steps run unrecorded."""
 
@@ -66,7 +72,7 @@ class CudaRuntime:
         _, rows, width = block.shape
         if not self._records:
             return self._step(block.to(self._device))
-        shape = min(1 << (rows - 1).bit_length(), max(rows, self._layout.tokens // width)), width
+        shape = min(rows_to_record(rows), max(rows, self._layout.tokens // width)), width
         if shape not in self._graphs:
             self._graphs[shape] = self._record(*shape)
         return self._graphs[shape](block)

@@ -3,11 +3,14 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 _PIECE_CHARACTERS = 20_000  # MeCab, inside some tokenizers, crashes on far longer input, which NFKC can produce
+_REMEMBERED_WORDS = 50_000
 
 Tokenize = Callable[[list[str]], list[list[int]]]
 
@@ -32,6 +35,19 @@ class Framing:
         return cls(framed[:start], framed[start + len(bare) :], list(tokenizer.all_special_ids), unknown, padding)
 
 
+def _word_by_word(tokenizer: Any) -> Callable[[str], list[int]] | None:
+    """For a Japanese BERT, which cuts each word into pieces in Python: most words have been met before."""
+    is_usual = hasattr(tokenizer, "word_tokenizer") and hasattr(tokenizer, "subword_tokenizer")
+    if not is_usual or set(tokenizer.get_added_vocab()) - set(tokenizer.all_special_tokens):
+        return None
+
+    @lru_cache(_REMEMBERED_WORDS)
+    def pieces(word: str) -> list[int]:
+        return tokenizer.convert_tokens_to_ids(tokenizer.subword_tokenizer.tokenize(word))
+
+    return lambda text: [*chain.from_iterable(map(pieces, tokenizer.word_tokenizer.tokenize(text)))]
+
+
 class Windower:
     def __init__(self, tokenize: Tokenize, framing: Framing, window: int) -> None:
         self._tokenize = tokenize
@@ -49,11 +65,11 @@ class Windower:
             tokenizer.backend_tokenizer.no_padding()
             return cls.of_backend(tokenizer.backend_tokenizer, framing, window)
         lock = threading.Lock()  # MeCab's results are not safe to share between threads
+        encode = _word_by_word(tokenizer) or partial(tokenizer.encode, add_special_tokens=False, verbose=False)
 
         def tokenize(texts: list[str]) -> list[list[int]]:
             with lock:
-                encoded = tokenizer(texts, add_special_tokens=False, return_attention_mask=False, verbose=False)
-            return encoded["input_ids"]
+                return [encode(text) for text in texts]
 
         return cls(tokenize, framing, window)
 

@@ -21,6 +21,7 @@ def test_each_window_lies_whole_in_one_row_with_its_own_positions(windows, layou
             assert layout.shares_rows or set(owners) - {0} == {owners[0]}
             for owner in set(owners) - {0}:
                 assert owner not in found and positions[owners == owner].tolist() == [*range(sum(owners == owner))]
+                assert np.argmax(owners == owner) % 2 == 0
                 found[owner] = ids[owners == owner].tolist()
     assert [found[owner] for owner in sorted(found)] == windows
 

@@ -84,6 +84,16 @@ def test_int8_is_not_used_where_it_disagrees(monkeypatch):
     assert Rater(locate("starter:review"), Settings(device="cpu")).runtime.description == "cpu fp32"
 
 
+def test_kernels_whose_results_depend_on_the_packing_are_not_used(monkeypatch):
+    run_block = compiled.CompiledRuntime._run_block
+
+    def drift(self, block):
+        return run_block(self, block) + 1e-6 * np.arange(block.shape[2])[:, None]
+
+    monkeypatch.setattr(compiled.CompiledRuntime, "_run_block", drift)
+    assert Rater(locate("starter:review"), Settings(device="cpu")).runtime.description == "cpu fp32"
+
+
 def test_the_starters_are_small_and_hold_no_pickle():
     files = [path for path in STARTERS.rglob("*") if path.is_file()]
     assert {path.suffix for path in files} <= {".json", ".md", ".safetensors", ".bin", ".toml"}

@@ -9,7 +9,7 @@ import torch
 from tokenizers import Tokenizer
 
 from pipeline.encoder import compiled
-from pipeline.encoder.bases import load_network
+from pipeline.encoder.bases import load_network, load_tokenizer
 from pipeline.encoder.cuda import CudaRuntime
 from pipeline.encoder.rater import Rater
 from pipeline.encoder.windows import Windower
@@ -65,6 +65,17 @@ def test_int8_is_close_to_fp32_and_does_not_depend_on_the_packing(hyoban, traine
 def test_a_japanese_bert_keeps_its_own_dictionary_in_the_compiled_cache(hyoban, trained, name, ids):
     windower = Rater(trained(name), hyoban.settings).runtime.windower
     assert windower.split(*windower.tokens(["図書館へ行った"])) == [ids]
+
+
+@pytest.mark.parametrize("settings", [{}, {"do_lower_case": True}, {"subword_tokenizer_type": "character"}])
+def test_a_japanese_bert_is_tokenised_as_the_library_does_it(tmp_path, settings):
+    tiny.bert(tmp_path, **settings)
+    with (tmp_path / "vocab.txt").open("a", encoding="utf-8") as file:
+        file.write("##a\n##宿\nt\nシャツ\ntシャツ\n")
+    tokenizer = load_tokenizer(str(tmp_path))
+    words = [*tiny.WORDS[5:], "A", "Ａ", "Tシャツ", " ", "\n", "😀"]
+    texts = ["".join(np.random.default_rng(seed).choice(words, 12)) for seed in range(200)]
+    assert Windower.of(tokenizer, 128).tokens(texts) == tokenizer(texts, add_special_tokens=False)["input_ids"]
 
 
 @pytest.mark.parametrize("name", ["xlmr", "modernbert"])

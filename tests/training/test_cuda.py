@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from bench import gpu
 from pipeline.encoder.bases import load_base, load_network
-from pipeline.encoder.cuda import CudaRuntime
+from pipeline.encoder.cuda import CudaRuntime, rows_to_record
 from pipeline.encoder.manifest import Architecture, Manifest
 from pipeline.encoder.network import Network
 from pipeline.encoder.windows import Windower
@@ -52,6 +52,12 @@ def test_one_row_that_does_not_fit_in_memory_is_an_error(open_runtime):
     limit_memory(runtime, most_tokens=1)
     with pytest.raises(torch.OutOfMemoryError):
         runtime.run(WINDOWS)
+
+
+def test_few_graphs_serve_every_size_of_block_with_few_rows_to_spare():
+    recorded = {rows: rows_to_record(rows) for rows in range(1, 257)}
+    assert all(0.8 * size < rows <= size for rows, size in recorded.items())
+    assert len(set(recorded.values())) < 30
 
 
 def test_half_precision_stays_close(open_runtime):
