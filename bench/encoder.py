@@ -7,7 +7,7 @@ from functools import partial
 
 import psutil
 
-from bench.rig import CORES, RUNS, STACK, median, pace, seconds, show
+from bench.rig import CORES, STACK, in_turns, median, pace, seconds, show
 from tests.support.system import run_hyoban
 
 
@@ -26,8 +26,7 @@ def against_peers(rig, sets):
             ours = {"broker to SQL": partial(pace, system, texts, kind)}
             if kind == "tourism":
                 ours["score, 12 layers"] = partial(score_in_full, file, len(texts))
-            rounds = [{timer: run() for timer, run in (theirs | ours).items()} for _ in range(RUNS)]
-            paces = {timer: statistics.median(each[timer] for each in rounds) for timer in rounds[0]}
+            paces = in_turns(theirs | ours)
             if whole := paces.get("score, 12 layers"):
                 paces["score, 12 layers, less start-up"] = len(texts) / (len(texts) / whole - start_up)
             for timer, value in paces.items():
@@ -60,9 +59,15 @@ def scaling(rig, sets):
                 for thread in process.threads():
                     psutil.Process(thread.id).cpu_affinity(cores)
 
-    for workers, cores in ((1, 1), (1, 2), (2, 2)):
+    def run(workers, cores):
         with rig.system(["encoder"] * workers + ["profile"], HYOBAN_THREADS="1") as system:
+            pace(system, texts[:500])
             confine(system, allowed[:cores])
-            paced = median(lambda: pace(system, texts))
+            paced = pace(system, texts)
             confine(system, allowed)
-        show(f"{workers} one-thread encoder worker(s), the whole stack on {cores} core(s)", paced)
+        return paced
+
+    paces = in_turns({shape: partial(run, *shape) for shape in ((1, 1), (1, 2), (2, 2))})
+    for (workers, cores), value in paces.items():
+        show(f"{workers} one-thread encoder worker(s), the whole stack on {cores} core(s)", value)
+    show("two workers on two cores, over one on one", paces[2, 2] / paces[1, 1], "x")

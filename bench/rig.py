@@ -28,6 +28,12 @@ def median(measure):
     return statistics.median(measure() for _ in range(RUNS))
 
 
+def in_turns(measures):
+    """Each one's median. They take turns, so that a slow spell of the machine falls on all alike."""
+    rounds = [{name: measure() for name, measure in measures.items()} for _ in range(RUNS)]
+    return {name: statistics.median(each[name] for each in rounds) for name in measures}
+
+
 def show(name, value, unit="texts/s"):
     print(f"{name:<78}{value:>10,.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}", flush=True)
 

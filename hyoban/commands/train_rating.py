@@ -1,6 +1,7 @@
 """`hyoban train rating` and `hyoban train distill`"""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -80,9 +81,7 @@ def rating(
     credit: Credit = None,
 ) -> None:
     """Train a rating model on labelled texts."""
-    configured = dict(reading.settings.kinds)
-    if aspect:
-        _expect_columns(reading, aspect)
+    reading.options = replace(reading.options, aspects=tuple(aspect or ()))
     messages = gather(reading, file, from_db)
     name, kind = kind_of(messages, reading)
     rated = dict.fromkeys(each for message in messages for each in message.ratings)
@@ -104,7 +103,7 @@ def rating(
     recipe = Recipe(architecture, schedule, loss, goal, plain, kind.minority, majority_only, oversample, earlier)
     more = Examples.labelled(reading.messages(extra), aspects) if extra else None
     train_rating(Examples.labelled(messages, aspects), recipe, out, reading.settings, read_credit(credit), more)
-    _announce(out, name, configured[name])
+    _announce(out, name, kind)
 
 
 @reads_files
@@ -146,12 +145,6 @@ def distill(
         locate(start_from) if start_from else None,
     )
     _announce(out, messages[0].kind, reading.settings.kind(messages[0].kind))
-
-
-def _expect_columns(reading: Reading, aspects: list[str]) -> None:
-    """The reader takes a kind's aspects for its rating columns."""
-    kinds = reading.settings.kinds
-    kinds |= {name: kind.model_copy(update={"aspects": tuple(aspects)}) for name, kind in kinds.items()}
 
 
 def _stored_messages(reading: Reading) -> list["Message"]:

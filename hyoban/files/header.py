@@ -60,6 +60,8 @@ class Vocabulary:
     """Recognises columns, given the kinds and the user's options."""
 
     def __init__(self, kinds: Mapping[str, Kind], options: ReadOptions) -> None:
+        if options.aspects:
+            kinds = {name: kind.model_copy(update={"aspects": options.aspects}) for name, kind in kinds.items()}
         self.kinds, self.options = kinds, options
         self._groups = {field: [group.split() for group in groups] for field, groups in _NAMES.items()}
         for field, chosen in (("text", options.text_column), ("id", options.id_column)):

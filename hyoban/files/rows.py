@@ -19,6 +19,7 @@ class ReadOptions:
     id_column: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+    aspects: tuple[str, ...] = ()  # the columns of stars, in place of each kind's own
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,14 @@ def test_training_goes_on_from_a_model_of_the_same_shape_and_base(hyoban, base, 
     hyoban.refuses("another base", *train, "--base", base("ipadic"), "--lora-rank", 4)
 
 
+def test_a_student_keeps_the_rank_of_the_model_that_it_starts_from(hyoban, base, reviews, model):
+    hyoban.train(reviews, base(), "wide", "--layers", 1, "--lora-rank", 8, "--epochs", 0.2)
+    options = ["--start-from", "wide", "--layers", 1, "--copies", 0, "--learning-rate", 1e-9]
+    hyoban("train", "distill", model, reviews, "--out", "taught", *options)
+    before, after = (load_file(f"{folder}/{WEIGHTS}") for folder in ("wide", "taught"))
+    assert before.keys() == after.keys() and all(np.allclose(before[name], after[name], atol=1e-3) for name in before)
+
+
 def test_a_student_with_fewer_layers_rates_as_its_teacher_does(hyoban, model):
     tiny.write_lines("texts-only.jsonl", [{"text": row["text"]} for row in tiny.reviews(seed=2)])
     options = ["--layers", 1, "--copies", 1, "--epochs", 2, "--learning-rate", 0.01]

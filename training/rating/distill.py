@@ -27,6 +27,16 @@ from training.run import Run, Schedule
 _FEWEST_LABELS_TO_CALIBRATE = 500
 _TAUGHT_DEV_TEXTS = 2000
 _MOST_PARAGRAPHS = 12_000
+_TEXTS_BETWEEN_REPORTS = 20_000
+
+
+def _opinions(teacher: Rater, messages: Sequence[Message]) -> np.ndarray:
+    """The network's logits. The student keeps the n-gram model, so it need not learn what that adds."""
+    parts = []
+    for start in range(0, len(messages), _TEXTS_BETWEEN_REPORTS):
+        print(f"the teacher has read {start:,} of {len(messages):,} texts", file=sys.stderr)
+        parts.append(teacher.logits([each.text for each in messages[start : start + _TEXTS_BETWEEN_REPORTS]])[0])
+    return np.concatenate(parts)
 
 
 def distill(
@@ -65,9 +75,7 @@ def distill(
     checked = held_out[:_TAUGHT_DEV_TEXTS]
     lessons = run.checkpoints / "lessons.npy"
     if not lessons.is_file():
-        print(f"the teacher is reading {len(texts):,} texts", file=sys.stderr)
-        logits, _ = teacher.logits([message.text for message in texts + checked])
-        save_whole(lessons, softmax(logits + offsets(stars), -1))
+        save_whole(lessons, softmax(_opinions(teacher, texts + checked) + offsets(stars), -1))
     targets = np.load(lessons)
     train, dev = Examples(aspects, texts, targets[: len(texts)]), Examples(aspects, checked, targets[len(texts) :])
     train = train.join(paragraphs(train, min(made, _MOST_PARAGRAPHS), schedule.seed))

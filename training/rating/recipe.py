@@ -99,8 +99,8 @@ def check_start(folder: Path, architecture: Architecture, aspects: tuple[str, ..
     for key in has:
         if has[key] != wanted[key]:
             raise HyobanError(f"--start-from {folder} has {key} {has[key]}, but this run has {wanted[key]}")
-    own = _bundled_weights(folder)
-    if not all(np.array_equal(own.get(name, []), weights) for name, weights in _bundled_weights(home).items()):
+    shorter, longer = sorted(map(_bundled_weights, (folder, home)), key=len)
+    if not all(np.array_equal(longer.get(name, []), weights) for name, weights in shorter.items()):
         raise HyobanError(f"--start-from {folder} was trained on another base than this run's")
     return earlier
 
