@@ -23,7 +23,7 @@ from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
 _CACHE_FORMAT = 3
-_BLOCK_TOKENS = 768
+_BLOCK_TOKENS = 1024
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
 # A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
 _BATCH_WORK_PER_CORE = 5_000 * 8_200_000
