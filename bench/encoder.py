@@ -51,20 +51,22 @@ def agreement(rig, sets):
 
 def scaling(rig, sets):
     """On two cores, one worker leaves a core to the servers, so the fair half of two workers is one on one core."""
-    texts, allowed = sets["tourism"][1], psutil.Process().cpu_affinity()
+    texts, own = sets["tourism"][1], psutil.Process()
+    allowed = own.cpu_affinity()
 
-    def confine(system, cores):
-        for process in (psutil.Process(), *(each for group in rig.family(system).values() for each in group)):
+    def confine(cores):
+        for process in (own, *own.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):  # Postgres's come and go
-                for thread in process.threads():
-                    psutil.Process(thread.id).cpu_affinity(cores)
+                process.cpu_affinity(cores)
 
     def run(workers, cores):
+        confine(allowed[:cores])  # before the workers start: OpenVINO keeps to the cores that it first finds
         with rig.system(["encoder"] * workers + ["profile"], HYOBAN_THREADS="1") as system:
             pace(system, texts[:500])
-            confine(system, allowed[:cores])
+            psutil.cpu_percent(percpu=True)
             paced = pace(system, texts)
-            confine(system, allowed)
+            assert sum(psutil.cpu_percent(percpu=True)) < 100 * cores + 15, "other cores were at work"
+        confine(allowed)
         return paced
 
     paces = in_turns({shape: partial(run, *shape) for shape in ((1, 1), (1, 2), (2, 2))})

@@ -95,7 +95,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--texts", type=int, default=16_000, help="of each length")
     parser.add_argument("--layers", type=int, default=12)
-    parser.add_argument("--batch-size", type=int, default=256, help="as HYOBAN_BATCH_SIZE")
+    parser.add_argument("--batch-size", type=int, default=512, help="as HYOBAN_BATCH_SIZE")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu only tries the script out")
     options = parser.parse_args(arguments)
     if options.device == "cuda" and not torch.cuda.is_available():

@@ -75,7 +75,7 @@ _CLAIM = text("""
     WITH due AS MATERIALIZED (
         SELECT message_pk, priority, characters, crashes + (lease IS NOT NULL)::int AS crashes
         FROM work
-        WHERE stage = :stage AND due_at <= now() AND kind = ANY(:kinds)
+        WHERE stage = :stage AND priority <= :down_to AND due_at <= now() AND kind = ANY(:kinds)
           AND (:suspects OR (crashes = 0 AND lease IS NULL))
           AND NOT EXISTS (
               SELECT FROM stages WHERE name = :stage
@@ -133,13 +133,20 @@ def enqueue(connection: Connection, pks: Sequence[int], llm_kinds: Sequence[str]
 
 
 def claim(
-    connection: Connection, stage: str, kinds: Sequence[str], size: int, characters: int, seconds: float, suspects: bool
+    connection: Connection,
+    stage: str,
+    kinds: Sequence[str],
+    size: int,
+    characters: int,
+    seconds: float,
+    suspects: bool,
+    down_to: Priority = Priority.RESCORE,
 ) -> Batch:
     """Lease the next due rows. `suspects` allows rows that were in a batch that crashed."""
     lease = uuid.uuid4()
     limits = {"size": size, "characters": characters, "suspect_size": SUSPECT_BATCH, "lookahead": LLM_LOOKAHEAD_SECONDS}
     values = {"stage": stage, "kinds": list(kinds), "suspects": suspects, "lease": lease, "seconds": seconds}
-    states = {pk: state for pk, *state in connection.execute(_CLAIM, limits | values)}
+    states = {pk: state for pk, *state in connection.execute(_CLAIM, limits | values | {"down_to": int(down_to)})}
     texts = connection.execute(_TEXTS, {"pks": list(states)}).all() if states else []
     return Batch(stage, lease, [Item(pk, kind, text, *states[pk]) for pk, kind, text in texts])
 

@@ -33,7 +33,7 @@ class Settings(BaseSettings):
     precision: Literal["auto", "fp32"] = "auto"
     threads: int | None = Field(None, ge=1)
 
-    batch_size: int = Field(256, ge=1, le=10_000)
+    batch_size: int = Field(512, ge=1, le=10_000)
     lease_seconds: float = Field(10, ge=1)  # renewed while work goes on, so this is only the wait after a kill
     max_attempts: int = Field(8, ge=1)
     max_crashes: int = Field(5, ge=3)  # the first two only narrow a batch down to the message at fault

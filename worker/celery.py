@@ -48,11 +48,9 @@ def _this_process() -> WorkerProcess:
 
 @app.task(name=WAKE_TASK)
 def wake(stage: str) -> None:
-    """Work on one batch. The ledger says which, so losing or repeating this task does no harm."""
-    worked = not _stopping.is_set() and _this_process().runner(stage).run_once()
-    # During a backfill every thread is in the encoder, and a live message would wait for one a second time.
-    if worked and stage == "encoder" and "profile" in app.amqp.queues.consume_from:
-        _this_process().runner("profile").run_once()
+    """The ledger says what there is to do, so losing or repeating this task does no harm."""
+    if not _stopping.is_set():
+        _this_process().runner(stage).take_turn(_stopping)
 
 
 @app.task(name="hyoban.ingest")

@@ -12,13 +12,16 @@ from sqlalchemy import Connection
 
 from db import dead_letters, ledger
 from db.connection import Database, DatabaseDown, DatabaseRefused
-from db.ledger import Batch, Delay, Item, Move
+from db.ledger import Batch, Delay, Item, Move, Priority
 from pipeline.retry import back_off
 from pipeline.settings import Settings
 from worker import health, metrics
 from worker.logs import describe
 from worker.readiness import Readiness
 from worker.stages.interface import Done, Failed, Later, Outcome, Stage
+from worker.wakeups import LANES
+
+_TURN_SECONDS = 5  # well within the time after which a broker delivers a task again
 
 # One batch of rows that have crashed a worker at a time, so that the next crash accuses no other such row.
 _suspects_turn = threading.Lock()
@@ -34,13 +37,28 @@ class Runner:
         self._settings = settings
         self._database = database
         self._wake = wake
+        self._lanes = threading.Semaphore(LANES[stage.name])
 
-    def run_once(self) -> bool:
+    def take_turn(self, stopping: threading.Event) -> None:
+        """Answer a wake-up: batch after batch in a free lane, or else one batch of live messages."""
+        if not self._lanes.acquire(blocking=False):
+            self.run_once(Priority.LIVE)
+            return
+        ends = time.monotonic() + _TURN_SECONDS
+        try:
+            while (worked := self.run_once()) and not stopping.is_set() and time.monotonic() < ends:
+                pass
+        finally:
+            self._lanes.release()
+        if worked:
+            self._wake([self.stage.name])
+
+    def run_once(self, down_to: Priority = Priority.RESCORE) -> bool:
         """Whether there was a batch. Safe to call from several threads."""
         self.readiness.refresh()
         began = time.monotonic()
         with ExitStack() as cleanup:
-            if batch := self._claim(cleanup):
+            if batch := self._claim(cleanup, down_to):
                 self.in_progress[batch.lease] = batch
                 cleanup.callback(self.in_progress.pop, batch.lease)
                 self._wake([self.stage.name])  # there may be more, for an idle thread or worker
@@ -52,7 +70,7 @@ class Runner:
                 health.note_round(self.stage.name)
         return batch is not None
 
-    def _claim(self, cleanup: ExitStack) -> Batch | None:
+    def _claim(self, cleanup: ExitStack, down_to: Priority) -> Batch | None:
         if not (kinds := self.readiness.kinds):
             return None
         with ExitStack() as turn:
@@ -60,7 +78,7 @@ class Runner:
                 turn.callback(_suspects_turn.release)
             limits = self.stage.batch_size, self.stage.batch_characters, self._settings.lease_seconds
             try:
-                batch = self._database.run(ledger.claim, self.stage.name, kinds, *limits, suspects)
+                batch = self._database.run(ledger.claim, self.stage.name, kinds, *limits, suspects, down_to)
             except DatabaseDown:
                 return None  # the keeper logs it, and the sweep comes again
             if batch.items and batch.items[0].crashes:

@@ -15,10 +15,16 @@ from worker.inbox.rabbitmq import split_tls
 
 WAKE_TASK = "hyoban.wake"
 INGEST_QUEUE = "celery"  # where any client's send_task goes by default
-LLM_LANES = 8  # batches in progress at once, so that one slow call holds up only an eighth of them
+# Batches in progress at once. One is written while the next is in the model; a slow call holds up only an eighth.
+LANES = {"llm": 8, "encoder": 2, "profile": 2}
 _ENOUGH_WAKEUPS = 2  # each one that finds work sends another, so more would only pile up
 
 log = structlog.get_logger()
+
+
+def threads_for(stages: Iterable[str]) -> int:
+    """Each stage has one more than its lanes, for live messages during a backfill."""
+    return sum(LANES[stage] + 1 for stage in stages)
 
 
 def make_app(settings: Settings) -> Celery:
@@ -44,6 +50,7 @@ def make_app(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_pool="threads",  # models are loaded once, and CUDA never meets a fork
+        worker_concurrency=threads_for(STAGES),
         worker_consumer="worker.consumer:Consumer",
         worker_prefetch_multiplier=1,
         worker_redirect_stdouts=False,

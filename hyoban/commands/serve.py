@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from db.connection import Database
     from pipeline.settings import Settings
 
-_LOCAL_LANES = 2  # one batch is written while the next is in the model
 _SWITCH_SECONDS = 0.0005  # how long a thread that returns from the model may wait for Python's lock
 
 
@@ -117,7 +116,7 @@ def worker(
 
     from worker import health
     from worker.celery import app
-    from worker.wakeups import INGEST_QUEUE, LLM_LANES
+    from worker.wakeups import INGEST_QUEUE, threads_for
 
     health.serve(settings)
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -125,7 +124,7 @@ def worker(
     runner = app.Worker(
         hostname=f"{'+'.join(stages)}-{os.getpid()}@{socket.gethostname()}",
         queues=[*stages, INGEST_QUEUE],
-        concurrency=sum(LLM_LANES if stage == "llm" else _LOCAL_LANES for stage in stages),
+        concurrency=threads_for(stages),
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,

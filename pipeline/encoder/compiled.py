@@ -23,10 +23,10 @@ from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
 _CACHE_FORMAT = 3
-_BLOCK_TOKENS = 1024
+_BLOCK_TOKENS = 768
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
-# A live message waits for the batches in progress. Their time goes with characters times bytes of weights.
-_BATCH_WORK_PER_CORE = 5_000 * 8_200_000
+_BATCH_WORK_PER_CORE = 15_000 * 8_200_000  # a batch's time goes with its characters times the bytes of weights
+_FEW_BLOCKS_PER_CORE = 3
 _FEWEST_CHARACTERS_PER_CORE = 2_000
 # Mean error of the logits on the probe texts, over their spread. At this, about 2% of stars would change.
 _MOST_INT8_ERROR = 0.04
@@ -58,8 +58,10 @@ class CompiledRuntime:
     """Each core reads one block at a time. A window's logits are the same to the last bit wherever it is packed."""
 
     def __init__(self, compiled: Path, manifest: Manifest, threads: int, exact: bool) -> None:
-        # Two for each core, so that its next block is queued while a thread waits for Python's lock.
-        self._feeders = ThreadPoolExecutor(2 * threads, "encoder")
+        # Some blocks are queued, so that no core waits for Python's lock, but few, as live texts wait behind them.
+        self._feeders = ThreadPoolExecutor(threads + -(-threads // 2), "encoder")
+        # So that a few live texts do not queue behind a backfill's blocks.
+        self._express, self._few_blocks = ThreadPoolExecutor(threads, "express"), _FEW_BLOCKS_PER_CORE * threads
         graphs = _graphs(compiled, threads, exact)
         fastest = self._feeders.submit(next, graphs)  # it and the tokenizer each take about half a second to load
         facts = json.loads((compiled / "facts.json").read_bytes())
@@ -77,9 +79,8 @@ class CompiledRuntime:
 
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
         packing = Packing(windows, self.windower.framing.padding, self._layout)
-        # A few live texts do not queue behind a backfill's blocks.
-        each = map if len(packing.blocks) == 1 else self._feeders.map
-        return packing.means(each(self._run_block, packing.blocks))
+        feeders = self._express if len(packing.blocks) <= self._few_blocks else self._feeders
+        return packing.means(feeders.map(self._run_block, packing.blocks))
 
     def _is_sound(self, windows: list[list[int]], expected: np.ndarray) -> bool:
         """Whether this processor's kernels give logits near the exact ones, and the same wherever they are packed."""

@@ -22,7 +22,7 @@ class Runtime(Protocol):
 
     windower: Windower
     description: str
-    batch_characters: int  # how much text keeps the device busy for about a tenth of a second
+    batch_characters: int  # how much text keeps the device busy for a few tenths of a second
 
     def run(self, windows: Sequence[Sequence[int]]) -> np.ndarray:
         """Logits by window."""

@@ -1,4 +1,5 @@
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ from db import ledger
 from pipeline.models import STARTERS
 from tests.support.system import encode
 from worker import readiness
+from worker.wakeups import LANES
 
 
 def reviews(count, start=0):
@@ -50,6 +52,33 @@ def test_a_message_that_trickles_in_overtakes_a_backfill(stepper):
     steps.accept(*reviews(150))
     steps.accept({"id": "live", "text": "いま"})
     assert [item.text for item in claim(steps).items] == ["いま"]
+
+
+def test_while_a_backfill_fills_every_lane_only_live_messages_are_taken(system, stepper):
+    steps, stopping = stepper(batch_size=10), threading.Event()
+    steps.accept(*reviews(150))
+    runner, entered, go_on = steps.runners["encoder"], threading.Semaphore(0), threading.Event()
+    intercept(steps, lambda items: items[0].text == "いま" or (entered.release(), go_on.wait(60)))
+    runner.readiness.refresh()
+    with ThreadPoolExecutor() as pool:
+        turns = [pool.submit(runner.take_turn, stopping) for _ in range(LANES["encoder"])]
+        assert all(entered.acquire(timeout=60) for _ in turns)
+        steps.accept({"id": "live", "text": "いま"})
+        runner.take_turn(stopping)
+        runner.take_turn(stopping)
+        rated = [row.id for row in system.sql("SELECT id FROM ratings")]
+        stopping.set()
+        go_on.set()
+    assert rated == ["live"]
+    assert system.value("SELECT count(*) FROM ratings") == 1 + 10 * len(turns)
+
+
+def test_a_turn_goes_on_to_the_next_batch_without_a_wake_up(system, stepper, monkeypatch):
+    monkeypatch.setattr("worker.runner._TURN_SECONDS", 600)
+    steps = stepper(batch_size=10)
+    steps.accept(*reviews(35))
+    steps.runners["encoder"].take_turn(threading.Event())
+    assert system.value("SELECT count(*) FROM ratings") == 35
 
 
 def test_a_worker_that_lost_its_lease_stores_nothing(system, stepper):

@@ -23,7 +23,7 @@ from pipeline.llm.client import CallFailed, Client, Unavailable
 from pipeline.llm.prompt import Prompt
 from worker import health, metrics
 from worker.stages.interface import Failed, Later, Outcome
-from worker.wakeups import LLM_LANES
+from worker.wakeups import LANES
 
 _SECONDS_FOR_A_TWIN = 0.5  # the same question is in flight for another message
 _OUTAGE_PAUSE_SECONDS = 2
@@ -53,7 +53,7 @@ class FirstPassStage:
 
     @property
     def batch_size(self) -> int:
-        return -(-self._client.concurrency.limit // LLM_LANES) if self._client else 1
+        return -(-self._client.concurrency.limit // LANES[self.name]) if self._client else 1
 
     def prepare(self, kind: str) -> str | None:
         if not self._client:
