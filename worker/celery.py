@@ -9,6 +9,7 @@ from typing import Any
 
 import structlog
 from celery import signals
+from celery.concurrency import thread
 from celery.worker import state
 
 from db.ledger import STAGES
@@ -17,7 +18,7 @@ from worker import health
 from worker.inbox.interface import BATCH, Delivery
 from worker.logs import configure_logs
 from worker.process import WorkerProcess
-from worker.wakeups import WAKE_TASK, Waker, make_app
+from worker.wakeups import WAKE_TASK, Waker, make_app, threads_for
 
 _SWEEP_SECONDS = 1
 _DEAF_SECONDS = 30  # with no wake-up for a stage, though this very worker sends one each second
@@ -66,6 +67,13 @@ def _as_json(message: Any) -> bytes:
         return message
     text = message if isinstance(message, str) else json.dumps(message, ensure_ascii=False, default=str)
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+@signals.celeryd_init.connect
+def _size_the_pool(conf: Any, options: dict[str, Any], **_: Any) -> None:
+    """For `celery worker` with no --concurrency. Only threads are cheap: each process would load the models."""
+    if options.get("pool") is thread.TaskPool:
+        conf.worker_concurrency = threads_for(STAGES)
 
 
 @signals.setup_logging.connect

@@ -50,7 +50,6 @@ def make_app(settings: Settings) -> Celery:
         task_ignore_result=True,
         task_publish_retry=False,
         worker_pool="threads",  # models are loaded once, and CUDA never meets a fork
-        worker_concurrency=threads_for(STAGES),
         worker_consumer="worker.consumer:Consumer",
         worker_prefetch_multiplier=1,
         worker_redirect_stdouts=False,
