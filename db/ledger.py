@@ -69,6 +69,9 @@ _ENQUEUE = text("""
         failures = 0, attempts = 0, crashes = 0, failed_at = NULL, first_pass = NULL
 """)
 
+# After a burst the ledger's statistics still say that it is empty, and Postgres would read and sort a whole stage.
+_IN_INDEX_ORDER = text("SET LOCAL enable_sort = off")
+
 # A due row that still has a lease was abandoned: that is one crash, and it is committed before the work is risked
 # again. A batch holds only rows like the first in priority and crashes, within a budget of characters.
 _CLAIM = text("""
@@ -88,11 +91,12 @@ _CLAIM = text("""
         WHERE (priority, crashes) = (SELECT priority, crashes FROM due ORDER BY priority, message_pk LIMIT 1)
         WINDOW queue AS (ORDER BY message_pk)
     )
-    UPDATE work SET lease = :lease, due_at = now() + :seconds * interval '1 s', crashes = alike.crashes
-    FROM alike
-    WHERE work.message_pk = alike.message_pk AND work.message_pk = ANY(ARRAY(SELECT message_pk FROM due))
-      AND (place = 1 OR total <= :characters AND (alike.crashes = 0 OR alike.crashes = 1 AND place <= :suspect_size))
-    RETURNING work.message_pk, work.first_pass, failures, attempts, work.crashes, failed_at
+    UPDATE work SET lease = :lease, due_at = now() + :seconds * interval '1 s',
+        crashes = crashes + (lease IS NOT NULL)::int
+    WHERE message_pk = ANY(ARRAY(
+        SELECT message_pk FROM alike
+        WHERE place = 1 OR total <= :characters AND (crashes = 0 OR crashes = 1 AND place <= :suspect_size)))
+    RETURNING message_pk, first_pass, failures, attempts, crashes, failed_at
 """)
 
 # A statement of its own, so that it sees any edit that committed before the rows were locked.
@@ -146,6 +150,7 @@ def claim(
     lease = uuid.uuid4()
     limits = {"size": size, "characters": characters, "suspect_size": SUSPECT_BATCH, "lookahead": LLM_LOOKAHEAD_SECONDS}
     values = {"stage": stage, "kinds": list(kinds), "suspects": suspects, "lease": lease, "seconds": seconds}
+    connection.execute(_IN_INDEX_ORDER)
     states = {pk: state for pk, *state in connection.execute(_CLAIM, limits | values | {"down_to": int(down_to)})}
     texts = connection.execute(_TEXTS, {"pks": list(states)}).all() if states else []
     return Batch(stage, lease, [Item(pk, kind, text, *states[pk]) for pk, kind, text in texts])

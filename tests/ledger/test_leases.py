@@ -47,6 +47,20 @@ def test_a_batch_keeps_to_its_characters_but_never_starves_a_long_text(stepper):
     assert [[len(item.text) for item in claim(steps, characters=100).items] for _ in range(3)] == [[500], [60, 40], [1]]
 
 
+def test_a_claim_reads_only_the_front_of_a_backlog_that_postgres_has_not_yet_counted(system, stepper):
+    steps = stepper()
+    system.sql("ALTER TABLE hyoban_data.work SET (autovacuum_enabled = off)")
+    steps.accept(*reviews(3000))
+
+    def rows_read(connection):
+        query = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'work'"
+        before = connection.exec_driver_sql(query).scalar_one()
+        assert len(ledger.claim(connection, "encoder", ["review"], 10, 10**6, 60, True).items) == 10
+        return connection.exec_driver_sql(query).scalar_one() - before
+
+    assert steps.database.run(rows_read) < 100
+
+
 def test_a_message_that_trickles_in_overtakes_a_backfill(stepper):
     steps = stepper()
     steps.accept(*reviews(150))
