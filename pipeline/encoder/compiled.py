@@ -1,6 +1,5 @@
 """Running the network on a CPU, from a cache of OpenVINO graphs, without importing torch."""
 
-import ctypes
 import json
 import platform
 import subprocess
@@ -8,13 +7,14 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import openvino
 from filelock import FileLock
+from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
 from pipeline.encoder.manifest import Manifest
@@ -22,7 +22,7 @@ from pipeline.encoder.packing import Layout, Packing
 from pipeline.encoder.windows import Framing, Windower
 from pipeline.models import ModelError
 
-_CACHE_FORMAT = 3
+_CACHE_FORMAT = 4
 _BLOCK_TOKENS = 768
 _WIDTH_STEP = 16  # whole vectors: a row's ragged end would be summed in another order
 _BATCH_WORK_PER_CORE = 15_000 * 8_200_000  # a batch's time goes with its characters times the bytes of weights
@@ -63,7 +63,7 @@ class CompiledRuntime:
         # So that a few live texts do not queue behind a backfill's blocks.
         self._express, self._few_blocks = ThreadPoolExecutor(threads, "express"), _FEW_BLOCKS_PER_CORE * threads
         graphs = _graphs(compiled, threads, exact)
-        fastest = self._feeders.submit(next, graphs)  # it and the tokenizer each take about half a second to load
+        fastest = self._feeders.submit(next, graphs)  # it loads while the tokenizer does
         facts = json.loads((compiled / "facts.json").read_bytes())
         mapped = np.asarray(np.load(compiled / "embeddings.npy", mmap_mode="r"))
         self._embeddings = _embeddings_by_digest.setdefault(facts["embeddings"], mapped)
@@ -127,17 +127,16 @@ def load_graph(graph: Path | openvino.Model, threads: int, floats: str = "f32") 
     return openvino.Core().compile_model(graph, "CPU", options)
 
 
-@cache
-def _shared_tokenizer(definition: bytes) -> Tokenizer:
-    """A multilingual vocabulary takes hundreds of megabytes, and models on one base all have the same."""
-    tokenizer = Tokenizer.from_buffer(definition)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tokenizer))  # never freed: at exit that would take a third of a second
-    return tokenizer
+# A multilingual vocabulary is large, and models on one base all have the same.
+_shared_pieces = cache(SentencePieceProcessor.from_proto)
+_shared_tokenizer = cache(Tokenizer.from_buffer)
 
 
 def _windower(compiled: Path, framing: Framing, window: int) -> Windower:
-    if not (compiled / "tokenizer.json").is_file():
-        from pipeline.encoder.bases import load_tokenizer
+    if (file := compiled / "pieces.model").is_file():
+        return Windower(partial(_shared_pieces(file.read_bytes()).encode, num_threads=1), framing, window)
+    if (file := compiled / "tokenizer.json").is_file():
+        return Windower.of_backend(_shared_tokenizer(file.read_bytes()), framing, window)
+    from pipeline.encoder.bases import load_tokenizer
 
-        return Windower.of(load_tokenizer(str(compiled / "tokenizer")), window)
-    return Windower.of_backend(_shared_tokenizer((compiled / "tokenizer.json").read_bytes()), framing, window)
+    return Windower.of(load_tokenizer(str(compiled / "tokenizer")), window)

@@ -20,6 +20,7 @@ from pipeline.encoder.int8 import quantise
 from pipeline.encoder.manifest import Manifest
 from pipeline.encoder.network import Network
 from pipeline.encoder.packing import Packing
+from pipeline.encoder.pieces import as_sentencepiece
 from pipeline.encoder.windows import Windower
 from pipeline.models import ModelError, read_manifest
 
@@ -90,10 +91,12 @@ def _write(folder: Path, target: Path) -> None:
     quantise(graph, [(inputs_of(block, embeddings), block[2] > 0) for block in samples])
     openvino.save_model(graph, target / "int8.xml", compress_to_fp16=False)
 
-    if tokenizer.is_fast:
-        tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
-    else:
+    if not tokenizer.is_fast:
         tokenizer.save_pretrained(target / "tokenizer")
+    elif pieces := as_sentencepiece(tokenizer.backend_tokenizer.to_str()):
+        (target / "pieces.model").write_bytes(pieces)
+    else:
+        tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     facts = {
         "framing": asdict(windower.framing),
         "shares_rows": network.shares_rows,
