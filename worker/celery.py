@@ -9,7 +9,7 @@ from typing import Any
 
 import structlog
 from celery import signals
-from celery.concurrency import thread
+from celery.concurrency import get_implementation, thread
 from celery.worker import state
 
 from db.ledger import STAGES
@@ -18,7 +18,7 @@ from worker import health
 from worker.inbox.interface import BATCH, Delivery
 from worker.logs import configure_logs
 from worker.process import WorkerProcess
-from worker.wakeups import WAKE_TASK, Waker, make_app, threads_for
+from worker.wakeups import LANES, WAKE_TASK, Waker, make_app
 
 _SWEEP_SECONDS = 1
 _DEAF_SECONDS = 30  # with no wake-up for a stage, though this very worker sends one each second
@@ -69,11 +69,15 @@ def _as_json(message: Any) -> bytes:
     return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
-@signals.celeryd_init.connect
-def _size_the_pool(conf: Any, options: dict[str, Any], **_: Any) -> None:
-    """For `celery worker` with no --concurrency. Only threads are cheap: each process would load the models."""
-    if options.get("pool") is thread.TaskPool:
-        conf.worker_concurrency = threads_for(STAGES)
+def _own_stages() -> list[str]:
+    return [stage for stage in STAGES if stage in app.amqp.queues.consume_from]
+
+
+@signals.worker_init.connect
+def _size_the_pool(sender: Any, **_: Any) -> None:
+    """A thread for each lane, and one for each stage's live messages. Not so many processes: each loads the models."""
+    if not sender.options.get("concurrency") and get_implementation(sender.pool_cls) is thread.TaskPool:
+        sender.concurrency = sum(LANES[stage] + 1 for stage in _own_stages()) or 1
 
 
 @signals.setup_logging.connect
@@ -107,7 +111,7 @@ def _reconnect_if_deaf(consumer: Any, stages: list[str]) -> None:
 @signals.worker_ready.connect
 def _start_sweeping(sender: Any, **_: Any) -> None:
     """Each worker wakes its own stages, so there is no scheduler that must stay alive."""
-    stages = [stage for stage in STAGES if stage in app.amqp.queues.consume_from]
+    stages = _own_stages()
 
     def sweep() -> None:
         while not _stopping.is_set():
@@ -119,7 +123,7 @@ def _start_sweeping(sender: Any, **_: Any) -> None:
     threading.Thread(target=sweep, name="sweep", daemon=True).start()
     for stage in stages:
         health.note_round(stage)
-    log.info("worker is ready", stages=stages)
+    log.info("worker is ready", stages=stages, concurrency=sender.pool.limit)
 
 
 @signals.worker_shutting_down.connect

@@ -22,11 +22,6 @@ _ENOUGH_WAKEUPS = 2  # each one that finds work sends another, so more would onl
 log = structlog.get_logger()
 
 
-def threads_for(stages: Iterable[str]) -> int:
-    """Each stage has one more than its lanes, for live messages during a backfill."""
-    return sum(LANES[stage] + 1 for stage in stages)
-
-
 def make_app(settings: Settings) -> Celery:
     url, tls = split_tls(settings.url("broker"))
     is_amqp = url.startswith("amqp")

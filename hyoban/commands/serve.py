@@ -116,7 +116,7 @@ def worker(
 
     from worker import health
     from worker.celery import app
-    from worker.wakeups import INGEST_QUEUE, threads_for
+    from worker.wakeups import INGEST_QUEUE
 
     health.serve(settings)
     sys.setswitchinterval(_SWITCH_SECONDS)
@@ -124,7 +124,6 @@ def worker(
     runner = app.Worker(
         hostname=f"{'+'.join(stages)}-{os.getpid()}@{socket.gethostname()}",
         queues=[*stages, INGEST_QUEUE],
-        concurrency=threads_for(stages),
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,

@@ -1,8 +1,10 @@
 import json
+import os
 import signal
 import sys
 
 import psutil
+import pytest
 from celery import Celery
 
 from tests.support.system import on_both_brokers, until
@@ -47,6 +49,21 @@ def test_any_celery_client_can_publish_to_a_worker_started_by_celery(system):
     assert system.sql("SELECT id, reason FROM dead_letters") == [("3", "text: is required and must not be blank")]
     until(lambda: "unregistered task" in system.logs())
     assert json.dumps(BAD["text"])[1:20] not in system.logs() and BAD["text"][:5] not in system.logs()
+
+
+@pytest.mark.parametrize(
+    ("command", "concurrency"),
+    [
+        ("hyoban worker -Q encoder,profile", 6),
+        ("celery -A worker worker -Q llm", 9),
+        ("celery -A worker worker -Q llm --concurrency 5", 5),
+        ("celery -A worker worker -Q llm --pool processes", os.cpu_count()),
+    ],
+)
+def test_a_pool_of_threads_fits_its_stages_unless_it_is_given_a_size(system, command, concurrency):
+    system.start(*command.split(), program=[sys.executable, "-m"])
+    ready = until(lambda: [line for line in system.logs().splitlines() if "worker is ready" in line])
+    assert json.loads(ready[0])["concurrency"] == concurrency
 
 
 def test_the_first_pass_is_final_on_low_stars_and_re_rated_otherwise(system, llm):
