@@ -41,6 +41,7 @@ class Batch:
     stage: str
     lease: uuid.UUID
     items: list[Item]
+    leaves_more: bool = False  # other rows may be due
 
 
 class Move(NamedTuple):
@@ -96,7 +97,7 @@ _CLAIM = text("""
     WHERE message_pk = ANY(ARRAY(
         SELECT message_pk FROM alike
         WHERE place = 1 OR total <= :characters AND (crashes = 0 OR crashes = 1 AND place <= :suspect_size)))
-    RETURNING message_pk, first_pass, failures, attempts, crashes, failed_at
+    RETURNING message_pk, first_pass, failures, attempts, crashes, failed_at, (SELECT count(*) FROM due) AS due
 """)
 
 # A statement of its own, so that it sees any edit that committed before the rows were locked.
@@ -151,9 +152,11 @@ def claim(
     limits = {"size": size, "characters": characters, "suspect_size": SUSPECT_BATCH, "lookahead": LLM_LOOKAHEAD_SECONDS}
     values = {"stage": stage, "kinds": list(kinds), "suspects": suspects, "lease": lease, "seconds": seconds}
     connection.execute(_IN_INDEX_ORDER)
-    states = {pk: state for pk, *state in connection.execute(_CLAIM, limits | values | {"down_to": int(down_to)})}
-    texts = connection.execute(_TEXTS, {"pks": list(states)}).all() if states else []
-    return Batch(stage, lease, [Item(pk, kind, text, *states[pk]) for pk, kind, text in texts])
+    if not (rows := connection.execute(_CLAIM, limits | values | {"down_to": int(down_to)}).all()):
+        return Batch(stage, lease, [])
+    states = {pk: state for pk, *state, _ in rows}
+    items = [Item(pk, kind, text, *states[pk]) for pk, kind, text in connection.execute(_TEXTS, {"pks": list(states)})]
+    return Batch(stage, lease, items, leaves_more=len(rows) == size or len(rows) < rows[0].due)
 
 
 def renew(connection: Connection, batches: Collection[Batch], seconds: float) -> None:

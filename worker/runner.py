@@ -61,7 +61,8 @@ class Runner:
             if batch := self._claim(cleanup, down_to):
                 self.in_progress[batch.lease] = batch
                 cleanup.callback(self.in_progress.pop, batch.lease)
-                self._wake([self.stage.name])  # there may be more, for an idle thread or worker
+                if batch.leaves_more:
+                    self._wake([self.stage.name])  # for an idle thread or worker
                 self._commit(batch, self._process(batch))
                 metrics.BATCH_SIZE.labels(self.stage.name).observe(len(batch.items))
                 metrics.BATCH_SECONDS.labels(self.stage.name).observe(time.monotonic() - began)

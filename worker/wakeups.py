@@ -17,7 +17,7 @@ WAKE_TASK = "hyoban.wake"
 INGEST_QUEUE = "celery"  # where any client's send_task goes by default
 # Batches in progress at once. One is written while the next is in the model; a slow call holds up only an eighth.
 LANES = {"llm": 8, "encoder": 2, "profile": 2}
-_ENOUGH_WAKEUPS = 2  # each one that finds work sends another, so more would only pile up
+_ENOUGH_WAKEUPS = 2  # each one that leaves work behind sends another, so more would only pile up
 
 log = structlog.get_logger()
 

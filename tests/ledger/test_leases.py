@@ -47,6 +47,13 @@ def test_a_batch_keeps_to_its_characters_but_never_starves_a_long_text(stepper):
     assert [[len(item.text) for item in claim(steps, characters=100).items] for _ in range(3)] == [[500], [60, 40], [1]]
 
 
+def test_a_batch_says_whether_it_may_have_left_rows_for_other_workers(stepper):
+    steps = stepper()
+    steps.accept(*reviews(6))
+    batches = claim(steps, size=2), claim(steps, characters=10), claim(steps)
+    assert [(len(batch.items), batch.leaves_more) for batch in batches] == [(2, True), (1, True), (3, False)]
+
+
 def test_a_claim_reads_only_the_front_of_a_backlog_that_postgres_has_not_yet_counted(system, stepper):
     steps = stepper()
     system.sql("ALTER TABLE hyoban_data.work SET (autovacuum_enabled = off)")
