@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import openvino
 import torch
+from filelock import FileLock
 from openvino import opset13 as ops
 
 from pipeline.encoder.bases import load_network
@@ -107,17 +108,24 @@ def _write(folder: Path, target: Path) -> None:
     (target / "facts.json").write_text(json.dumps(facts))
 
 
+def compile_to(folder: Path, target: Path) -> None:
+    """Under a lock of its own: if the worker that asked is killed, its lock ends while this process goes on."""
+    draft = target.with_suffix(".draft")
+    with FileLock(f"{draft}.lock"):
+        if not target.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir()
+            _write(folder, draft)
+            draft.rename(target)
+
+
 def main(folder: Path, target: Path) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    draft = target.with_suffix(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir()
     try:
-        _write(folder, draft)
+        compile_to(folder, target)
     except ModelError as error:
         sys.exit(str(error))
-    draft.rename(target)
 
 
 if __name__ == "__main__":

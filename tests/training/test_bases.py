@@ -1,6 +1,8 @@
 """Each family of base, trained and then run by both runtimes."""
 
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import torch
 from tokenizers import Tokenizer
 
-from pipeline.encoder import compiled
+from pipeline.encoder import compiled, compiler
 from pipeline.encoder.bases import load_network, load_tokenizer
 from pipeline.encoder.cuda import CudaRuntime
 from pipeline.encoder.rater import Rater
@@ -95,3 +97,23 @@ def test_a_moved_model_is_compiled_by_a_process_of_its_own(hyoban, model, tmp_pa
     shutil.copytree(model, "moved")
     rater = Rater(tmp_path / "moved", hyoban.settings.model_copy(update={"cache_dir": tmp_path / "cache"}))
     assert list(rater.probabilities(TEXTS[:12])[:, 0].argmax(-1) + 1) == [tiny.star_in(text) for text in TEXTS[:12]]
+
+
+def test_the_compiler_of_a_killed_worker_is_not_disturbed_by_its_successor(tmp_path, monkeypatch):
+    begun, go_on = threading.Semaphore(0), threading.Event()
+
+    def write(folder, draft):
+        (draft / f"{folder}-begun").touch()
+        begun.release()
+        go_on.wait(60)
+        (draft / f"{folder}-ended").touch()
+
+    monkeypatch.setattr(compiler, "_write", write)
+    with ThreadPoolExecutor() as pool:
+        orphan = pool.submit(compiler.compile_to, "orphan", tmp_path / "model")
+        assert begun.acquire(timeout=60)
+        successor = pool.submit(compiler.compile_to, "successor", tmp_path / "model")
+        begun.acquire(timeout=0.5)
+        go_on.set()
+        orphan.result(), successor.result()
+    assert sorted(file.name for file in (tmp_path / "model").iterdir()) == ["orphan-begun", "orphan-ended"]
