@@ -52,33 +52,44 @@ def against_chains(rig, sets):
 
 
 def under_load(rig, sets):
-    """With a backlog, a run stores a burst at its back and finishes as many messages at its front."""
-    burst = _repeat(sets["tourism"][1], _BURST)
-    with rig.system(STACK, _NO_MODELS) as system:
-        empty = median(lambda: pace(system, burst, "review"))
-    show("no models, an empty database", empty)
+    """With a backlog, a run stores a burst at its back and finishes as many messages at its front.
 
+    The empty database is timed before and after, since in turns it would pay for the other's vacuuming.
+    """
+    burst = _repeat(sets["tourism"][1], _BURST)
+
+    def empty():
+        with rig.system(STACK, _NO_MODELS) as system:
+            return median(lambda: pace(system, burst, "review"))
+
+    def hold(held):
+        system.sql("UPDATE hyoban_data.stages SET held = %s", held)
+
+    def run():
+        front = system.value("SELECT min(message_pk) FROM hyoban_data.work")
+        began = time.perf_counter()
+        hold(False)
+        last = publish(system, burst, "review")
+        await_finished(system, up_to=front + _BURST)
+        hold(True)  # or the workers would go on through the backlog, uncounted, while intake catches up
+        await_stored(system, last)
+        return _BURST / (time.perf_counter() - began)
+
+    show("no models, an empty database, before", before := empty())
     with rig.system(STACK, _NO_MODELS) as system:
         views.fill(system.env["HYOBAN_DATABASE_URL"], 5 * _MILLION)
-        system.run("pause", "encoder")
+        hold(True)
         began, backlog = time.perf_counter(), _MILLION + RUNS * _BURST
         await_stored(system, publish(system, _repeat(burst, backlog), "review"))
         show("5 million ratings: intake alone, building the backlog", backlog / (time.perf_counter() - began))
-        system.run("resume", "encoder")
-
-        def run():
-            front = system.value("SELECT min(message_pk) FROM hyoban_data.work")
-            began = time.perf_counter()
-            await_stored(system, publish(system, burst, "review"))
-            await_finished(system, up_to=front + _BURST)
-            return _BURST / (time.perf_counter() - began)
-
-        loaded = median(run)
-        show("5 million ratings and a backlog of a million", loaded)
-        show("the same, as a share of the empty database's", 100 * loaded / empty, "%")
-        began, left = time.perf_counter(), system.value("SELECT sum(waiting)::int FROM backlog")
+        show("5 million ratings and a backlog of a million", loaded := median(run))
+        left = system.value("SELECT sum(waiting)::int FROM backlog")
+        began = time.perf_counter()
+        hold(False)
         await_finished(system)
-        show(f"draining the last {left:,}", left / (time.perf_counter() - began))
+        show(f"workers alone, draining the last {left:,}", left / (time.perf_counter() - began))
+    show("no models, an empty database, after", after := empty())
+    show("with the backlog, as a share of the mean of those two", 100 * loaded / statistics.mean([before, after]), "%")
 
 
 def latency(rig, sets):

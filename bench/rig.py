@@ -2,7 +2,8 @@
 
 import statistics
 import time
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -77,22 +78,24 @@ class Rig(ExitStack):
         (self.folder / "full.toml").write_text('[kinds.tourism]\nmodel = "starter:review-full"')
         return {"HYOBAN_CONFIG": str(self.folder / "full.toml")}
 
-    def family(self, system):
-        """By name, the processes of hyoban and of each server."""
-        roots = {
-            child.name: psutil.Process(child.process.pid)
-            for child in (*system.children, self.postgres.child, self.redis.child)
-        }
-        return {name: [root, *root.children(recursive=True)] for name, root in roots.items()}
+    def totals(self, system, measure):
+        """By name, for each of hyoban's processes and each server, a measure summed over it and its children."""
+        totals = Counter()
+        for child in (*system.children, self.postgres.child, self.redis.child):
+            root = psutil.Process(child.process.pid)
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.NoSuchProcess):  # Postgres's come and go
+                    totals[child.name] += measure(process)
+        return totals
 
     @contextmanager
     def showing_costs(self, title, system, messages):
         """Shows the processor time, the WAL and the disk that each message took."""
 
         def used():
-            family = self.family(system).items()
+            busy = self.totals(system, lambda process: sum(process.cpu_times()[:4]))
             return {
-                **{(name, "µs"): 1e6 * sum(sum(each.cpu_times()[:4]) for each in group) for name, group in family},
+                **{(name, "µs"): 1e6 * spent for name, spent in busy.items()},
                 ("WAL", "bytes"): float(system.value("SELECT pg_current_wal_lsn() - '0/0'")),
                 ("stored", "bytes"): system.value("SELECT pg_database_size(current_database())"),
             }
@@ -105,8 +108,8 @@ class Rig(ExitStack):
     def megabytes(self, system):
         """Each process's resident memory, and the whole stack's with shared pages counted once."""
         own = {child.name: psutil.Process(child.process.pid).memory_info().rss / 1e6 for child in system.children}
-        sizes = [process.memory_full_info() for group in self.family(system).values() for process in group]
-        return own | {"the whole stack": sum(getattr(size, "pss", size.rss) for size in sizes) / 1e6}
+        sizes = self.totals(system, lambda process: getattr(size := process.memory_full_info(), "pss", size.rss))
+        return own | {"the whole stack": sizes.total() / 1e6}
 
 
 def _ready(stages, workers):
