@@ -24,7 +24,8 @@ def as_sentencepiece(definition: str) -> bytes | None:
         return None
     if unigram["byte_fallback"] or unigram["unk_id"] is None or not all(token["special"] for token in added):
         return None
-    model, piece_types = formats.ModelProto(), formats.ModelProto.SentencePiece
+    model = formats.ModelProto()  # type: ignore[attr-defined]  # protobuf builds the class on import
+    piece_types = model.SentencePiece
     model.normalizer_spec.precompiled_charsmap = base64.b64decode(normaliser["precompiled_charsmap"])
     special = {token["id"]: piece_types.CONTROL for token in added} | {unigram["unk_id"]: piece_types.UNKNOWN}
     for number, (piece, score) in enumerate(unigram["vocab"]):
