@@ -34,6 +34,10 @@ class Stopped(Exception):
     """Asked to stop while the database was down. Nothing was acknowledged."""
 
 
+class Overtaken(Exception):
+    """This intake stalled, and its batch has gone to another."""
+
+
 def sort_out(deliveries: Sequence[Delivery], settings: Settings) -> list[Arrival | Reject]:
     entries: list[Arrival | Reject] = []
     for payload, position, fault in deliveries:
@@ -76,28 +80,46 @@ def store(connection: Connection, entries: Sequence[Arrival | Reject], settings:
     dead_letters.add(connection, refused)
 
 
+def _may_come_late(entry: Arrival | Reject) -> bool:
+    """A late delete would erase what followed it, and anything with no position could outlive its own delete."""
+    return isinstance(entry, Arrival) and entry.position is not None and not entry.message.deleted
+
+
 class Intake:
     def __init__(self, settings: Settings, database: Database, waker: Waker) -> None:
         self._settings = settings
         self._database = database
         self._waker = waker
 
-    def accept(self, deliveries: Sequence[Delivery], pause: Callable[[float], Any] = time.sleep) -> None:
+    def accept(
+        self,
+        deliveries: Sequence[Delivery],
+        pause: Callable[[float], Any] = time.sleep,
+        holds: Callable[[], bool] = lambda: True,
+    ) -> None:
         """Returns once each delivery is committed, as a message or as a dead letter."""
         with metrics.BATCH_SECONDS.labels(INTAKE).time():
-            self._commit(sort_out(deliveries, self._settings), pause)
+            self._commit(sort_out(deliveries, self._settings), pause, holds)
         metrics.BATCH_SIZE.labels(INTAKE).observe(len(deliveries))
         self._waker.wake(["llm", "encoder"] if self._settings.llm_first_kinds else ["encoder"])
 
-    def _commit(self, entries: Sequence[Arrival | Reject], pause: Callable[[float], Any]) -> None:
+    def _commit(
+        self, entries: Sequence[Arrival | Reject], pause: Callable[[float], Any], holds: Callable[[], bool]
+    ) -> None:
+        def store_in_turn(connection: Connection) -> None:
+            store(connection, entries, self._settings)
+            # Asked with the rows locked, so that whoever takes over from here on commits after this.
+            if not all(map(_may_come_late, entries)) and not holds():
+                raise Overtaken
+
         try:
-            self._database.insist(lambda connection: store(connection, entries, self._settings), pause)
+            self._database.insist(store_in_turn, pause)
         except DatabaseRefused as error:
             if len(entries) > 1:
                 for half in (entries[: len(entries) // 2], entries[len(entries) // 2 :]):
-                    self._commit(half, pause)
+                    self._commit(half, pause, holds)
             elif isinstance(entries[0], Arrival):
-                self._commit([Reject(entries[0].payload, f"message: {error}")], pause)
+                self._commit([Reject(entries[0].payload, f"message: {error}")], pause, holds)
             else:
                 raise
         else:
@@ -124,13 +146,15 @@ class Intake:
                     log.info("intake is ready")
                     connected = True
                 if deliveries := inbox.fetch():
-                    self.accept(deliveries, pause)
+                    self.accept(deliveries, pause, inbox.holds)
                     inbox.acknowledge()
             except BrokerDown as error:
                 if connected is not False:
                     log.warning("waiting for the broker", reason=str(error))
                 connected = False
                 stopping.wait(_SECONDS_BETWEEN_RECONNECTS)
+            except Overtaken:
+                log.warning("this intake stalled, and its batch is left to the next reader")
             except Stopped:
                 return
 

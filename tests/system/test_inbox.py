@@ -43,6 +43,19 @@ def test_a_standby_takes_over_what_was_never_acknowledged(bare_system):
         assert take(standby, 2) == [b"1", b"2"]
 
 
+def test_a_reader_that_lost_its_turn_holds_its_batch_until_another_could_read_further(bare_system, broker):
+    with bare_system.inbox() as inbox:
+        bare_system.publish(b"1")
+        assert inbox.fetch()
+        bare_system.publish(b"2")
+        assert inbox.holds()
+        assert len(inbox.fetch()) == 2
+        redis.Redis.from_url(broker.url).delete("hyoban:inbox:reader")
+        assert inbox.holds()
+        bare_system.publish(b"3")
+        assert not inbox.holds()
+
+
 @on_both_brokers
 def test_messages_survive_a_restart_of_the_broker(bare_system, broker):
     bare_system.publish(b"1")
@@ -92,3 +105,14 @@ def test_a_queue_that_a_publisher_declared_is_used_and_reported(bare_system, bro
     with bare_system.inbox() as inbox:
         assert "quorum" in inbox.risks()[0]
         assert take(inbox, 1) == [b"1"]
+
+
+@pytest.mark.parametrize("broker", ["rabbitmq"], indirect=True)
+def test_large_messages_come_in_smaller_batches_and_only_those_are_acknowledged(bare_system, broker, monkeypatch):
+    monkeypatch.setattr("worker.inbox.rabbitmq._BATCH_BYTES", 10)
+    payloads = [b"a" * 20, b"b" * 6, b"c" * 6, b"d" * 6]
+    bare_system.publish(*payloads)
+    with bare_system.inbox() as inbox:
+        assert take(inbox, 2) == payloads[:2]
+    with bare_system.inbox() as inbox:
+        assert take(inbox, 2) == payloads[2:]

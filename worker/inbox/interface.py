@@ -29,6 +29,9 @@ class Inbox(Protocol):
     def fetch(self) -> list[Delivery]:
         """The oldest messages, up to BATCH. Blocks for up to WAIT_SECONDS; empty while another intake is reading."""
 
+    def holds(self) -> bool:
+        """Whether the last fetch still awaits this intake, so that no other can have gone past it."""
+
     def acknowledge(self) -> None:
         """Remove what the last fetch returned."""
 

@@ -2,8 +2,10 @@
 
 import ssl
 import time
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -21,6 +23,7 @@ ARGUMENTS = {
     "x-delivery-limit": 1_000_000_000,  # RabbitMQ 4 would drop a message after 20 deliveries, and 3 refuses -1
 }
 _HEARTBEAT_SECONDS = 5  # a frozen intake's messages are released after about three of these
+_BATCH_BYTES = 32_000_000  # no heartbeat is sent while a batch is stored, and this much takes about 3 s
 _CONFIRM_SECONDS = 30
 _GATHER_SECONDS = 0.005  # a gap this long ends a batch
 
@@ -80,9 +83,17 @@ class RabbitInbox:
             with suppress(TimeoutError):
                 while len(self._received) < BATCH:
                     self._connection.drain_events(timeout=_GATHER_SECONDS if self._received else WAIT_SECONDS)
-        messages, self._received[:] = self._received[:], []
+        count = bisect([*accumulate(len(message.body or b"") for message in self._received)], _BATCH_BYTES) or 1
+        messages, self._received[:] = self._received[:count], self._received[count:]
         self._fetched_up_to = messages[-1].delivery_tag if messages else None
         return [Delivery(bytes(message.body or b"")) for message in messages]
+
+    def holds(self) -> bool:
+        if self._fetched_up_to is None:
+            return False
+        with self._connected():
+            self._channel.basic_qos(0, BATCH, False)  # for its answer: deliveries are held while their channel lives
+        return True
 
     def acknowledge(self) -> None:
         # After a lost connection there is nothing to acknowledge: RabbitMQ delivers the batch again.

@@ -51,6 +51,11 @@ class RedisInbox:
         self._fetched = [entry for entry, _ in entries]
         return [_delivery(entry, fields) for entry, fields in entries]
 
+    def holds(self) -> bool:
+        with _translating():
+            # A commit may outlast the turn. It is still safe while any other reader would fetch the very same.
+            return self._turn.owned() or self._fetched == list(dict(self._redis.xrange(STREAM, count=BATCH)))
+
     def acknowledge(self) -> None:
         with _translating():
             self._redis.xdel(STREAM, *self._fetched)
